@@ -1,0 +1,151 @@
+package allowlist
+
+import (
+	"iter"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+)
+
+// entry is a rule with one of its port ranges.
+type entry struct {
+	rule  *Rule
+	ports portRange
+}
+
+// index finds the rules for a host in a time that depends on the host's labels
+// or bits, not on the number of rules.
+type index struct {
+	exact    map[string][]entry
+	below    map[string][]entry // by the parent domain
+	globs    map[string][]entry // by what follows the first label
+	prefixes map[netip.Prefix][]entry
+	lengths  []int // of the prefixes, longest first
+	any      []entry
+	entries  []entry // all of them, udp:// included, in the order given
+}
+
+var loopbacks = [...]netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
+
+func newIndex(rules []Rule, defaultPorts ...portRange) index {
+	x := index{
+		exact:    map[string][]entry{},
+		below:    map[string][]entry{},
+		globs:    map[string][]entry{},
+		prefixes: map[netip.Prefix][]entry{},
+	}
+	rules = slices.Clone(rules)
+	for i := range rules {
+		if r := &rules[i]; r.ports != (portRange{}) {
+			x.add(entry{r, r.ports})
+		} else {
+			for _, ports := range defaultPorts {
+				x.add(entry{r, ports})
+			}
+		}
+	}
+	slices.Sort(x.lengths)
+	slices.Reverse(x.lengths)
+	return x
+}
+
+func (x *index) add(e entry) {
+	x.entries = append(x.entries, e)
+	r := e.rule
+	if r.udp {
+		return
+	}
+	switch r.kind {
+	case kindExact:
+		x.exact[r.name] = append(x.exact[r.name], e)
+	case kindDomain, kindBelow:
+		x.below[r.name] = append(x.below[r.name], e)
+	case kindGlob:
+		x.globs[r.name] = append(x.globs[r.name], e)
+	case kindAny:
+		x.any = append(x.any, e)
+	case kindPrefix, kindLocalhost:
+		for _, p := range r.prefixes() {
+			x.prefixes[p] = append(x.prefixes[p], e)
+			if !slices.Contains(x.lengths, p.Bits()) {
+				x.lengths = append(x.lengths, p.Bits())
+			}
+		}
+	case kindNone:
+	}
+}
+
+// prefixes returns the addresses that a rule names.
+func (r *Rule) prefixes() []netip.Prefix {
+	switch r.kind {
+	case kindPrefix:
+		return []netip.Prefix{r.prefix}
+	case kindLocalhost:
+		return []netip.Prefix{single(loopbacks[0]), single(loopbacks[1])}
+	default:
+		return nil
+	}
+}
+
+// forName yields the entries that match name, the most specific first.
+func (x *index) forName(name string) iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		if !yieldAll(x.exact[name], yield) {
+			return
+		}
+		for _, e := range x.below[name] {
+			if e.rule.kind == kindDomain && !yield(e) {
+				return
+			}
+		}
+		label, parent, _ := strings.Cut(name, ".")
+		for _, e := range x.globs[parent] {
+			// A glob holds no special character but *, so Match cannot fail.
+			if ok, _ := path.Match(e.rule.glob, label); ok && !yield(e) {
+				return
+			}
+		}
+		for ; parent != ""; _, parent, _ = strings.Cut(parent, ".") {
+			if !yieldAll(x.below[parent], yield) {
+				return
+			}
+		}
+		yieldAll(x.any, yield)
+	}
+}
+
+// forAddr yields the address rules of at least minBits that hold addr, the
+// most specific first, and then * if withAny is set.
+func (x *index) forAddr(addr netip.Addr, minBits int, withAny bool) iter.Seq[entry] {
+	return func(yield func(entry) bool) {
+		for _, bits := range x.lengths {
+			// Prefix fails for the lengths of the other address family.
+			if p, err := addr.Prefix(bits); err == nil && bits >= minBits && !yieldAll(x.prefixes[p], yield) {
+				return
+			}
+		}
+		if withAny {
+			yieldAll(x.any, yield)
+		}
+	}
+}
+
+func yieldAll(entries []entry, yield func(entry) bool) bool {
+	for _, e := range entries {
+		if !yield(e) {
+			return false
+		}
+	}
+	return true
+}
+
+// onPort returns the first rule that covers port, or nil.
+func onPort(entries iter.Seq[entry], port uint16) *Rule {
+	for e := range entries {
+		if e.ports.lo <= port && port <= e.ports.hi {
+			return e.rule
+		}
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package allowlist
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// Span is a block of addresses and ports, for the rules that the kernel applies
+// and the proxy never sees.
+type Span struct {
+	Prefix      netip.Prefix
+	First, Last uint16 // ports, inclusive
+	Allowed     bool
+	Rule        Rule // zero for the address guard
+}
+
+func (e entry) span(p netip.Prefix, allowed bool) Span {
+	return Span{Prefix: p, First: e.ports.lo, Last: e.ports.hi, Allowed: allowed, Rule: *e.rule}
+}
+
+// Loopback returns what the allow rules name on the host's loopback. Denies are
+// not taken out: each connection still needs a decision.
+func (l *List) Loopback() []Span {
+	var spans []Span
+	for _, e := range l.allow.entries {
+		for _, p := range e.rule.prefixes() {
+			if !e.rule.udp && p.Addr().IsLoopback() && p.Bits() >= l.classify(p.Addr()).minBits() {
+				spans = append(spans, e.span(p, true))
+			}
+		}
+	}
+	return spans
+}
+
+// Datagrams returns the policy for UDP as a table in which the first match
+// decides and no match denies. It is empty if no udp:// rule allows anything.
+func (l *List) Datagrams() []Span {
+	var allows []Span
+	for _, e := range l.allow.entries {
+		if e.rule.udp {
+			allows = append(allows, e.span(e.rule.prefix, true))
+		}
+	}
+	if len(allows) == 0 {
+		return nil
+	}
+
+	var table []Span
+	for _, e := range l.deny.entries {
+		prefixes := e.rule.prefixes()
+		if e.rule.kind == kindAny {
+			prefixes = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)}
+		}
+		for _, p := range prefixes {
+			table = append(table, e.span(p, false))
+		}
+	}
+
+	// Sorted by length, with allows first, an allow precedes a guarded range
+	// exactly when it lies inside it. The kernel sees an IPv4 address inside a
+	// NAT64 one as IPv6, so that form is closed too.
+	guarded := []netip.Prefix{netip.MustParsePrefix("64:ff9b::/96"), netip.MustParsePrefix("::ffff:0:0/96")}
+	for _, g := range guardedRanges() {
+		if g.minBits() > 0 {
+			guarded = append(guarded, g.prefix)
+		}
+	}
+	for _, addr := range l.ownAddrs() {
+		guarded = append(guarded, single(addr))
+	}
+	for _, p := range guarded {
+		allows = append(allows, Span{Prefix: p, First: allPorts.lo, Last: allPorts.hi})
+	}
+	slices.SortStableFunc(allows, func(a, b Span) int { return b.Prefix.Bits() - a.Prefix.Bits() })
+	return append(table, allows...)
+}
