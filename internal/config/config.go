@@ -1,0 +1,88 @@
+// Package config gathers postern's settings from a config file, variables and
+// flags, and checks them. Every error names the file and line, the variable or
+// the flag at fault.
+//
+// It reads only files that are named, and leaves the outer proxy's URL and the
+// no-proxy list unparsed.
+package config
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/postern/postern/allowlist"
+)
+
+// Config holds every setting, whichever command asked for it.
+type Config struct {
+	// Allow and Deny hold the rules of all layers. Allow ends with those of
+	// the allow_file lists.
+	Allow, Deny  []allowlist.Rule
+	AllowPrivate bool
+
+	// Upstream is "" (use the proxy variables), "none" or an unchecked URL,
+	// which may hold a password.
+	Upstream string
+	// NoProxy is a comma-separated list, or nil if no layer gives one.
+	NoProxy *string
+	// UpstreamTimeout is how long an outer proxy may stay silent.
+	UpstreamTimeout time.Duration
+
+	// Log is the path of the JSON log, or "" for none.
+	Log string
+	// Quiet and Verbose are never both true.
+	Quiet, Verbose bool
+
+	// Mode holds at least one lower-case mode name; "auto" is not expanded.
+	Mode           []string
+	SetupTimeout   time.Duration
+	AllowSocket    []string
+	FailOnDeny     bool
+	SyntheticRange netip.Prefix
+
+	Listen string
+}
+
+// Load returns the settings given by fs, which AddFlags has filled and the
+// caller has parsed, by environ, in the form of os.Environ, and by the files
+// that they name.
+//
+// From weakest to strongest the layers are the defaults, the config file,
+// POSTERN_POLICY, the other variables, and the flags.
+func Load(fs *pflag.FlagSet, environ []string) (*Config, error) {
+	env, err := readEnviron(environ)
+	if err != nil {
+		return nil, err
+	}
+	file, err := fileLayer(fs, env)
+	if err != nil {
+		return nil, err
+	}
+	inline, err := documentLayer([]byte(env[policyVariable]), source{name: policyVariable, home: env.home()})
+	if err != nil {
+		return nil, err
+	}
+	return resolve(defaultLayer(), file, inline, env.layer(), flagLayer(fs, env.home()))
+}
+
+// fileLayer reads the config file, if one is named.
+func fileLayer(fs *pflag.FlagSet, env environment) (layer, error) {
+	named := value{text: env[configVariable], source: &source{name: configVariable, home: env.home()}}
+	switch paths := flagTexts(fs, configFlag); {
+	case len(paths) > 0:
+		named.text, named.source.name = paths[0], "--"+configFlag
+		if len(paths) > 1 {
+			// Keeping only the last file would drop the denies of the others.
+			return nil, named.errorf("given %d times; name one file", len(paths))
+		}
+	case named.text == "":
+		return nil, nil
+	}
+	data, file, err := readFile(named)
+	if err != nil {
+		return nil, err
+	}
+	return documentLayer(data, file)
+}

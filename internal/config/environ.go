@@ -1,0 +1,84 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	variablePrefix = "POSTERN_"
+	configVariable = variablePrefix + "CONFIG"
+	policyVariable = variablePrefix + "POLICY"
+	activeVariable = variablePrefix + "ACTIVE" // set by an outer postern; not a setting
+)
+
+// An environment holds HOME and postern's own variables. Blank ones are "".
+type environment map[string]string
+
+func (e environment) home() string { return e["HOME"] }
+
+// readEnviron picks postern's variables from environ. It refuses a misspelling
+// of one, and leaves alone other names with the prefix, which scripts use for
+// themselves.
+func readEnviron(environ []string) (environment, error) {
+	known := []string{configVariable, policyVariable}
+	for _, s := range settings() {
+		known = append(known, s.variable())
+	}
+	env := environment{}
+	for _, entry := range environ {
+		name, text, _ := strings.Cut(entry, "=")
+		if strings.TrimSpace(text) == "" {
+			text = ""
+		}
+		if name == "HOME" || slices.Contains(known, name) {
+			env[name] = text
+		} else if text != "" && name != activeVariable {
+			if meant := meantVariable(name, known); meant != "" {
+				return nil, fmt.Errorf("unknown variable %s; did you mean %s?", show(name), meant)
+			}
+		}
+	}
+	return env, nil
+}
+
+// meantVariable returns the known variable that name is a near miss of, or "".
+func meantVariable(name string, known []string) string {
+	name = strings.ToUpper(name)
+	rest, ok := strings.CutPrefix(name, variablePrefix)
+	if !ok {
+		return ""
+	}
+	closest := nearest(name, known)
+	switch {
+	case isTypo(rest, strings.TrimPrefix(closest, variablePrefix)):
+		return closest
+	// Guesses such as POSTERN_DENYLIST carry policy, which must not be lost.
+	case strings.HasPrefix(rest, "DENY"), strings.HasPrefix(rest, "DENIE"):
+		return variablePrefix + "DENY"
+	case strings.HasPrefix(rest, "ALLOW"):
+		return variablePrefix + "ALLOW"
+	case rest == "CONFIG_FILE", rest == "CONFIG_PATH", rest == "POLICY_FILE":
+		return configVariable
+	}
+	return ""
+}
+
+func (e environment) layer() layer {
+	variables := layer{}
+	for _, s := range settings() {
+		text := strings.TrimSpace(e[s.variable()])
+		if text == "" {
+			continue
+		}
+		texts := []string{text}
+		if s.shape == pathList {
+			texts = items(text)
+		}
+		for _, text := range texts {
+			variables[s.key] = append(variables[s.key], value{text: text, source: &source{name: s.variable(), home: e.home()}})
+		}
+	}
+	return variables
+}

@@ -1,0 +1,130 @@
+package config
+
+import (
+	"net"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A synthetic range needs room for a run's names, and must not cover a large
+// part of the real address space.
+const (
+	widestSyntheticRange    = 8
+	narrowestSyntheticRange = 24
+)
+
+// parseUpstream never repeats the value, which may hold a password.
+func parseUpstream(v value) (string, error) {
+	if v.literal {
+		return "", v.errorf("want a URL or \"none\"")
+	}
+	return strings.TrimSpace(v.text), nil
+}
+
+func parseBool(v value) (bool, error) {
+	switch strings.ToLower(strings.TrimFunc(v.text, isPadding)) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, v.want("true or false")
+}
+
+func parseDuration(v value) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.TrimFunc(v.text, isPadding))
+	if err != nil || d <= 0 {
+		return 0, v.want("a positive duration with a unit, such as 5s or 500ms")
+	}
+	return d, nil
+}
+
+func parseListen(v value) (string, error) {
+	addr := strings.TrimFunc(v.text, isPadding)
+	_, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		return "", v.want("an address and port, such as 127.0.0.1:8877")
+	}
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return "", v.want("a port from 0 to 65535")
+	}
+	return addr, nil
+}
+
+func parseSyntheticRange(v value) (netip.Prefix, error) {
+	p, err := netip.ParsePrefix(strings.TrimFunc(v.text, isPadding))
+	switch addr := p.Addr(); {
+	case err != nil || !addr.Is4():
+		err = v.want("an IPv4 range, such as 198.18.0.0/15")
+	case p.Bits() < widestSyntheticRange || p.Bits() > narrowestSyntheticRange:
+		err = v.errorf("want a range from /%d to /%d, not %s", widestSyntheticRange, narrowestSyntheticRange, p)
+	case addr.IsLoopback() || addr.IsMulticast() || addr.As4()[0] == 0:
+		err = v.want("a range outside loopback, multicast and 0.0.0.0/8")
+	case p != p.Masked():
+		err = v.errorf("%s is not the start of its range; did you mean %s?", p, p.Masked())
+	}
+	return p, err
+}
+
+func modeNames() []string { return []string{"auto", "netns", "slirp", "seccomp", "proxy", "off"} }
+
+func parseModes(values []value) ([]string, error) {
+	known := modeNames()
+	var modes []string
+	for _, v := range values {
+		for _, item := range items(v.text) {
+			mode := strings.ToLower(item)
+			if !slices.Contains(known, mode) {
+				return nil, v.errorf("unknown mode %s; did you mean %q? The modes are %s",
+					show(item), nearest(mode, known), strings.Join(known, ", "))
+			}
+			modes = append(modes, mode)
+		}
+	}
+	if len(modes) == 0 {
+		return nil, values[0].errorf("want at least one of %s", strings.Join(known, ", "))
+	}
+	return modes, nil
+}
+
+func joinItems(values []value) (*string, error) {
+	var found []string
+	for _, v := range values {
+		found = append(found, items(v.text)...)
+	}
+	joined := strings.Join(found, ",")
+	return &joined, nil
+}
+
+// parseLog takes an empty path as no log, so that a layer can switch it off.
+func parseLog(v value) (string, error) {
+	if v.text == "" {
+		return "", nil
+	}
+	return parsePath(v)
+}
+
+func parsePaths(v value) ([]string, error) {
+	path, err := parsePath(v)
+	return []string{path}, err
+}
+
+func parsePath(v value) (string, error) {
+	switch rest, inHome := strings.CutPrefix(v.text, "~/"); {
+	case v.literal:
+		return "", v.errorf("want a path, not %s; quote it if that is the file's name", v.text)
+	case strings.TrimSpace(v.text) == "":
+		return "", v.want("a path")
+	case inHome && v.source.home == "":
+		return "", v.errorf("cannot expand %s: HOME is not set", show(v.text))
+	case inHome:
+		return filepath.Join(v.source.home, rest), nil
+	case v.source.dir == "" || filepath.IsAbs(v.text):
+		return v.text, nil
+	}
+	return filepath.Join(v.source.dir, v.text), nil
+}

@@ -1,0 +1,133 @@
+package config
+
+import (
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/postern/postern/allowlist"
+)
+
+// Scope is a set of commands.
+type Scope int
+
+// The commands that take settings.
+const (
+	Run Scope = 1 << iota
+	Serve
+	Check
+
+	everywhere = Run | Serve | Check
+)
+
+// A setting is one config key, with its flag and its variable.
+type setting struct {
+	key      string
+	scope    Scope // the commands that take the flag; all accept the key and the variable
+	shape    shape
+	fallback string // the default, as a user would write it
+	help     string // a word in backquotes names the flag's argument
+	store    store
+}
+
+// A shape says how many values a setting takes and how layers combine them.
+type shape int
+
+const (
+	toggle   shape = iota // true or false; the strongest layer wins
+	single                // one value; the strongest layer wins
+	list                  // comma-separated; the strongest layer's list wins
+	ruleList              // comma-separated; layers add up
+	pathList              // comma-separated only in a variable; layers add up
+)
+
+func (s shape) repeats() bool { return s != toggle && s != single }
+func (s shape) addsUp() bool  { return s == ruleList || s == pathList }
+
+func (s *setting) flag() string     { return strings.ReplaceAll(s.key, "_", "-") }
+func (s *setting) variable() string { return variablePrefix + strings.ToUpper(s.key) }
+
+// settings lists every setting, in the order in which they are stored.
+func settings() []setting {
+	return []setting{
+		{"allow", everywhere, ruleList, "",
+			"allow `RULE`: example.com, *.example.com, host:22, 203.0.113.0/24 (repeatable, commas too)",
+			each(parseRules, func(c *Config) *[]allowlist.Rule { return &c.Allow })},
+		{"allow_file", everywhere, pathList, "",
+			"allow the rules listed in `FILE`, one a line (repeatable)",
+			each(readRules, func(c *Config) *[]allowlist.Rule { return &c.Allow })},
+		{"deny", everywhere, ruleList, "",
+			"deny `RULE`, whatever allows it (repeatable, commas too)",
+			each(parseRules, func(c *Config) *[]allowlist.Rule { return &c.Deny })},
+		{"allow_private", everywhere, toggle, "",
+			"let wildcard rules reach private addresses such as 10.0.0.0/8",
+			one(parseBool, func(c *Config) *bool { return &c.AllowPrivate })},
+		{"upstream", everywhere, single, "",
+			"go through the outer proxy at `URL`, or \"none\" to go direct (default: from the proxy variables)",
+			one(parseUpstream, func(c *Config) *string { return &c.Upstream })},
+		{"no_proxy", everywhere, list, "",
+			"reach the allowed hosts in `LIST` without the outer proxy (default: from NO_PROXY)",
+			all(joinItems, func(c *Config) **string { return &c.NoProxy })},
+		{"upstream_timeout", Run | Serve, single, "10s",
+			"give up on an outer proxy that stays silent for `DURATION`",
+			one(parseDuration, func(c *Config) *time.Duration { return &c.UpstreamTimeout })},
+		{"log", everywhere, single, "",
+			"append every decision to `FILE` as JSON Lines",
+			one(parseLog, func(c *Config) *string { return &c.Log })},
+		{"quiet", everywhere, toggle, "",
+			"do not print a line for each blocked destination",
+			one(parseBool, func(c *Config) *bool { return &c.Quiet })},
+		{"verbose", everywhere, toggle, "",
+			"also print the mode and what is allowed",
+			one(parseBool, func(c *Config) *bool { return &c.Verbose })},
+		{"mode", Run, list, "auto",
+			"use the first mode in `LIST` that works here: " + strings.Join(modeNames(), ", "),
+			all(parseModes, func(c *Config) *[]string { return &c.Mode })},
+		{"setup_timeout", Run, single, "5s",
+			"give up if the command is not confined within `DURATION`",
+			one(parseDuration, func(c *Config) *time.Duration { return &c.SetupTimeout })},
+		{"allow_socket", Run, pathList, "",
+			"leave the host's Unix socket at `PATH` reachable (repeatable)",
+			each(parsePaths, func(c *Config) *[]string { return &c.AllowSocket })},
+		{"fail_on_deny", Run, toggle, "",
+			"exit 77 if the command succeeds but something was denied",
+			one(parseBool, func(c *Config) *bool { return &c.FailOnDeny })},
+		{"synthetic_range", Run, single, "198.18.0.0/15",
+			"answer lookups of allowed names with addresses from the IPv4 range `CIDR`",
+			one(parseSyntheticRange, func(c *Config) *netip.Prefix { return &c.SyntheticRange })},
+		{"listen", Serve, single, "127.0.0.1:8877",
+			"serve HTTP, CONNECT and SOCKS5 on `ADDR`",
+			one(parseListen, func(c *Config) *string { return &c.Listen })},
+	}
+}
+
+// A store parses what one layer gives for a setting, which is at least one
+// value, into its field.
+type store func(*Config, []value) error
+
+// all replaces a field with what parse makes of the values together.
+func all[T any](parse func([]value) (T, error), field func(*Config) *T) store {
+	return func(c *Config, values []value) (err error) {
+		*field(c), err = parse(values)
+		return err
+	}
+}
+
+// one replaces a field with the only value.
+func one[T any](parse func(value) (T, error), field func(*Config) *T) store {
+	return all(func(values []value) (T, error) { return parse(values[0]) }, field)
+}
+
+// each appends to a field what parse makes of each value.
+func each[T any](parse func(value) ([]T, error), field func(*Config) *[]T) store {
+	return func(c *Config, values []value) error {
+		for _, v := range values {
+			parsed, err := parse(v)
+			if err != nil {
+				return err
+			}
+			*field(c) = append(*field(c), parsed...)
+		}
+		return nil
+	}
+}

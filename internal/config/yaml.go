@@ -1,0 +1,121 @@
+package config
+
+import (
+	"errors"
+	"io"
+	"net/netip"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// parseYAML returns the root of the only document in data, or nil if there is
+// none. JSON is read as the YAML that it also is.
+func parseYAML(data []byte, from *source) (*yaml.Node, error) {
+	text, err := decode(data)
+	if err != nil {
+		return nil, value{source: from}.errorf("%w", err)
+	}
+	text = plainSpaces(text)
+	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+		// Some JSON writers escape slashes, which the YAML parser refuses.
+		text = strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(text)
+	}
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, syntaxError(err, text, from)
+		case len(document.Content) == 0 || isNull(document.Content[0]):
+		case root != nil:
+			return nil, value{source: from, line: document.Line}.errorf("a second YAML document; put all settings in one")
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+// plainSpaces turns tabs, no-break spaces and the like into spaces, which alone
+// YAML takes for layout. Those between words stay: they may be part of a path.
+func plainSpaces(text string) string {
+	const punctuation = " \n:-,[]{}#\"'"
+	var plain strings.Builder
+	plain.Grow(len(text))
+	previous := '\n'
+	for i, r := range text {
+		if r != ' ' && r != '\n' && unicode.IsSpace(r) {
+			rest := text[i+len(string(r)):]
+			if rest == "" || strings.ContainsRune(punctuation, previous) || strings.IndexByte(punctuation+"\t", rest[0]) >= 0 {
+				r = ' '
+			}
+		}
+		plain.WriteRune(r)
+		previous = r
+	}
+	return plain.String()
+}
+
+// syntaxError explains the parser's err without repeating any line of text.
+func syntaxError(err error, text string, from *source) error {
+	at := value{source: from}
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
+	if rest, ok := strings.CutPrefix(problem, "line "); ok {
+		var number string
+		number, problem, _ = strings.Cut(rest, ": ")
+		at.line, _ = strconv.Atoi(number)
+	}
+	if line, rule := findUnquotedRule(text); line > 0 {
+		at.line = line
+		return at.errorf("YAML needs quotes around this rule: write %s", show(rule))
+	}
+	if strings.HasPrefix(problem, "unknown anchor") {
+		// The only message of the parser that holds input.
+		return at.errorf("YAML needs quotes around a value that starts with *")
+	}
+	at.line = max(at.line, 1) // the parser leaves out the number of the first line
+	return at.errorf("bad YAML or JSON on or after this line: %s", problem)
+}
+
+// findUnquotedRule returns the first word that YAML must misread, *.example.com
+// as an alias or [2001:db8::1]:443 as a list, and its line; or line 0.
+func findUnquotedRule(text string) (int, string) {
+	isBreak := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		line = cutComment(line)
+		if strings.Contains(line, "upstream") || mayHoldPassword(line) {
+			continue
+		}
+		quoted := false
+		for word := range strings.FieldsFuncSeq(line, isBreak) {
+			if quotes := strings.Count(word, `"`) + strings.Count(word, "'"); quotes > 0 || quoted {
+				quoted = quoted != (quotes%2 == 1)
+			} else if rule := misreadRule(word, text); rule != "" {
+				return number, rule
+			}
+		}
+	}
+	return 0, ""
+}
+
+func misreadRule(word, text string) string {
+	word = strings.TrimRight(word, "]}")
+	bare := strings.TrimLeft(word, "[")
+	if anchor, ok := strings.CutPrefix(bare, "*"); ok {
+		if anchor == "" || strings.ContainsAny(anchor, ".:") || !strings.Contains(text, "&"+anchor) {
+			return bare
+		}
+	}
+	if host, _, ok := strings.Cut(bare, "]:"); ok && bare != word {
+		if _, err := netip.ParseAddr(host); err == nil {
+			return "[" + bare
+		}
+	}
+	return ""
+}
