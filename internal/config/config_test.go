@@ -174,6 +174,7 @@ func TestErrors(t *testing.T) {
 		{env("POSTERN_POLICY=\ndenny: a.test"), "POSTERN_POLICY:2: unknown key"},
 		{env("POSTERN_CONFIG=gone"), `POSTERN_CONFIG: cannot read "gone"`},
 		{args("--allow", ""), `--allow: empty rule ""`},
+		{args("--deny", "#a.test"), "--deny: empty rule"},
 		{args("--deny", " , "), "--deny: empty rule"},
 		{args("--allow-file", ""), "--allow-file: want a path"},
 		{args("--allow-file", "a\nb"), `--allow-file: cannot read "a\nb": no such file`},

@@ -37,6 +37,8 @@ func TestConfigsAsSaved(t *testing.T) {
 		"Latin-1 comments":  strings.ReplaceAll(clean, "\n", "\xa0# caf\xe9\n"),
 		"document markers":  "---\n" + clean + "---\n",
 		"commas and quotes": "allow:\n- “a.test”,\n- 203.0.113.0/24,\nquiet: 'True'",
+		"Markdown fence":    "```yaml\n" + clean + "```\n",
+		"JSON comments":     "// why\n{\n  // hosts: two\n  \"allow\": \"a.test, 203.0.113.0/24\", \"quiet\": true}",
 		"compact JSON":      `{"allow":["a.test","203.0.113.0\/24"],"quiet":true}`,
 		"JSON with tabs":    "\ufeff\t{\r\n\t\"allow\":\t[\r\n\t\t\"a.test\",\r\n\t\t\"203.0.113.0/24\",\r\n\t],\r\n\t\"quiet\":\ttrue,\r\n}\t",
 	} {

@@ -15,8 +15,9 @@ const maxRuleText = 2048
 func parseRules(v value) ([]allowlist.Rule, error) {
 	rules, err := appendRules(nil, items(v.text), v)
 	// An empty rule is usually an unset shell variable, which in a deny would
-	// leave open what the user meant to close. Comments alone are deliberate.
-	if err == nil && len(rules) == 0 && !strings.Contains(v.text, "#") {
+	// leave open what the user meant to close.
+	commentedOut := v.key != "" && strings.Contains(v.text, "#")
+	if err == nil && len(rules) == 0 && !commentedOut {
 		return nil, v.errorf("empty rule %s", show(v.text))
 	}
 	return rules, err

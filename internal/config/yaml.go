@@ -18,11 +18,7 @@ func parseYAML(data []byte, from *source) (*yaml.Node, error) {
 	if err != nil {
 		return nil, value{source: from}.errorf("%w", err)
 	}
-	text = plainSpaces(text)
-	if strings.HasPrefix(strings.TrimSpace(text), "{") {
-		// Some JSON writers escape slashes, which the YAML parser refuses.
-		text = strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(text)
-	}
+	text = asYAML(plainSpaces(text))
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
@@ -38,6 +34,23 @@ func parseYAML(data []byte, from *source) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// asYAML removes what configs hold but the YAML parser refuses: the fences of a
+// pasted Markdown block, lines of // comments, and JSON's escaped slashes.
+// Line numbers stay as they are.
+func asYAML(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		if line = strings.TrimSpace(line); strings.HasPrefix(line, "```") || strings.HasPrefix(line, "//") {
+			lines[i] = ""
+		}
+	}
+	text = strings.Join(lines, "\n")
+	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(text)
+	}
+	return text
 }
 
 // plainSpaces turns tabs, no-break spaces and the like into spaces, which alone
