@@ -1,0 +1,59 @@
+GO ?= go
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT ?= bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+
+# The programs that the tests run, each with its Debian package.
+TEST_PROGRAMS := bash:bash curl:curl git:git ssh:openssh-client sshd:openssh-server \
+	node:nodejs npm:npm javac:default-jdk-headless python3:python3 \
+	slirp4netns:slirp4netns iptables:iptables nft:nftables ip:iproute2 bwrap:bubblewrap
+
+# The race detector needs cgo, and so a C compiler with the C library's headers.
+RACE = $(shell echo 'int main(){}' | $$($(GO) env CC) -include stdlib.h -fsyntax-only -x c - 2>/dev/null && echo -race)
+
+# Keeps all of "go test -v" but the lines of tests that pass.
+TEST_FILTER := '^(=== | *--- PASS|PASS$$|\? )'
+
+.PHONY: build install test test-packages lint demo bench clean
+
+build:
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/postern ./cmd/postern
+
+install: build
+	install -D -m 755 bin/postern $(DESTDIR)$(PREFIX)/bin/postern
+
+test: SHELL := bash
+test: test-packages
+	set -o pipefail; CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE) -count=1 -v ./... | grep --line-buffered -Ev $(TEST_FILTER)
+
+# Tests look for programs in the system's directories only, so this does too.
+test-packages:
+	@missing=; \
+	for pair in $(TEST_PROGRAMS); do \
+		(PATH=/usr/bin:/bin:/usr/local/bin:/usr/sbin:/sbin:/usr/local/sbin; command -v "$${pair%:*}" >/dev/null) || \
+			missing="$$missing $${pair#*:}"; \
+	done; \
+	[ -n "$$missing" ] || exit 0; \
+	if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update -qq; \
+		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing && exit 0; \
+	fi; \
+	echo "Some tests will be skipped. To run them: sudo apt-get install$$missing"
+
+lint: $(GOLANGCI_LINT)
+	$(GO) vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+bin/golangci-lint-$(GOLANGCI_LINT_VERSION):
+	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	mv bin/golangci-lint $@
+
+# With no package argument, go test shows what a passing test prints.
+demo:
+	@cd internal/conformance && CGO_ENABLED=0 $(GO) test -run '^TestDemo$$' -demo
+
+bench:
+	CGO_ENABLED=0 $(GO) test -v -run '^$$' -bench . -benchtime 3s -timeout 5m ./internal/conformance
+
+clean:
+	rm -rf bin

@@ -1,0 +1,93 @@
+package testenv
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// debianPackages names the package of each program that is not called after it.
+var debianPackages = map[string]string{
+	"bwrap":     "bubblewrap",
+	"ip":        "iproute2",
+	"ip6tables": "iptables",
+	"java":      "default-jdk-headless",
+	"javac":     "default-jdk-headless",
+	"nft":       "nftables",
+	"node":      "nodejs",
+	"ssh":       "openssh-client",
+	"sshd":      "openssh-server",
+
+	"ssh-keygen": "openssh-client",
+}
+
+// Need returns the path of a system-wide program. If there is none it skips
+// the test with the line that installs it, or fails the test if CI is set.
+func Need(t testing.TB, program string) string {
+	t.Helper()
+	needWorld(t)
+	path, ok := lookPath(program)
+	if !ok {
+		pkg := debianPackages[program]
+		if pkg == "" {
+			pkg = program
+		}
+		lack(t, "needs "+program+": sudo apt-get install "+pkg)
+	}
+	if program == "slirp4netns" {
+		tun, err := os.OpenFile(tunDevice, os.O_RDWR, 0)
+		if err != nil {
+			lack(t, "slirp4netns needs a tun device: "+err.Error())
+		}
+		tun.Close()
+	}
+	return path
+}
+
+// NeedRoot is like [Need] for tests that tell one uid from another. When an
+// ordinary user runs the tests, [Root] and [Ordinary] are two views of that
+// user's single uid.
+func NeedRoot(t testing.TB) {
+	t.Helper()
+	needWorld(t)
+	if !manyUIDs() {
+		lack(t, "needs more than one uid: run the tests as root")
+	}
+}
+
+func lack(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
+}
+
+// lookPath ignores the caller's PATH, whose entries the ordinary user may not
+// be able to reach.
+func lookPath(program string) (string, bool) {
+	for _, dir := range filepath.SplitList(Root.path()) {
+		path := filepath.Join(dir, program)
+		if info, err := os.Stat(path); err == nil && !info.IsDir() && info.Mode()&0o001 != 0 {
+			return path, true
+		}
+	}
+	return "", false
+}
+
+// manyUIDs reports whether the ordinary user's uid exists in this user namespace.
+var manyUIDs = sync.OnceValue(func() bool {
+	table, _ := os.ReadFile("/proc/self/uid_map")
+	for line := range strings.Lines(string(table)) {
+		fields := strings.Fields(line)
+		first, _ := strconv.ParseInt(fields[0], 10, 64)
+		count, _ := strconv.ParseInt(fields[2], 10, 64)
+		if first <= int64(Ordinary) && int64(Ordinary) < first+count {
+			return true
+		}
+	}
+	return false
+})
