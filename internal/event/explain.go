@@ -1,0 +1,51 @@
+package event
+
+import (
+	"net"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Dest returns "host:port", or the host alone for a lookup, safe to display.
+func (d Decision) Dest() string { return dest(d.Host, d.Port) }
+
+// Dest returns "host:port", safe to display.
+func (c Close) Dest() string { return dest(c.Host, c.Port) }
+
+func dest(host string, port uint16) string {
+	if port != 0 {
+		host = net.JoinHostPort(host, strconv.Itoa(int(port)))
+	}
+	return Printable(host)
+}
+
+// Explain words a denial: the destination, the reason and what would allow it.
+func (d Decision) Explain() string {
+	text := "blocked " + d.Dest() + " (" + Printable(d.Reason) + ")"
+	switch {
+	case d.Needs != "":
+		return text + "; to allow it: --allow " + shellWord(d.Needs)
+	case d.Rule != "":
+		return text + "; to allow it: remove --deny " + shellWord(d.Rule)
+	}
+	return text
+}
+
+// shellWord quotes a rule that a shell would take for a pattern.
+func shellWord(rule string) string {
+	if strings.ContainsAny(rule, "*[ |") {
+		rule = "'" + rule + "'"
+	}
+	return Printable(rule)
+}
+
+// Printable escapes whatever in s could move a terminal's cursor, reorder the
+// text around it or forge a line.
+func Printable(s string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }) {
+		return s
+	}
+	quoted := strconv.Quote(s)
+	return quoted[1 : len(quoted)-1]
+}

@@ -1,0 +1,141 @@
+// Package journal takes the events of one run to the JSON log and, in words,
+// to the user.
+package journal
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/postern/postern/internal/event"
+)
+
+// maxDistinct bounds the lines, and so the memory, that a command can cause by
+// trying ever new destinations. The log still gets them all.
+const maxDistinct = 1000
+
+// Options say where events go. A nil writer discards.
+type Options struct {
+	Log      io.Writer
+	Messages io.Writer
+	Quiet    bool // only warnings
+	Verbose  bool // allowed traffic too
+}
+
+// Journal is safe for concurrent use.
+type Journal struct {
+	Options
+	run string
+
+	mu              sync.Mutex
+	said            map[string]bool
+	allowed, denied int
+	logFailed       bool
+}
+
+// New starts the journal of a run.
+func New(o Options) *Journal {
+	return &Journal{Options: o, run: fmt.Sprintf("%016x", rand.Uint64()), said: map[string]bool{}}
+}
+
+// OpenLog opens a log for appending. The kernel keeps each write to it whole,
+// so several runs may share the file. A FIFO with no reader fails at once.
+func OpenLog(path string) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the log: %w", err)
+	}
+	return f, nil
+}
+
+// Record logs e, counts it and tells the user what they should know of it.
+func (j *Journal) Record(e event.Event) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.log(e)
+	switch e := e.(type) {
+	case event.Start:
+		if j.Verbose {
+			j.say(describeStart(e))
+		}
+	case event.Decision:
+		j.decision(e)
+	case event.Close:
+		if e.Outer && !j.Quiet || e.Error != "" && j.Verbose {
+			text := e.Dest() + " failed: " + e.Error
+			j.sayOnce(text, text)
+		}
+	}
+}
+
+func describeStart(e event.Start) string {
+	text := "mode " + e.Mode
+	if e.Enforced {
+		text += ", enforced"
+	}
+	if e.Upstream != "" {
+		text += ", through the outer proxy " + e.Upstream
+	}
+	return text
+}
+
+func (j *Journal) decision(e event.Decision) {
+	if e.Verdict == event.Deny {
+		j.denied++
+		if !j.Quiet {
+			j.sayOnce(e.Dest(), e.Explain())
+		}
+		return
+	}
+	j.allowed++
+	if j.Verbose && e.Via != event.DNS {
+		j.say(fmt.Sprintf("allowed %s (rule %s, via %s)", e.Dest(), e.Rule, e.Via))
+	}
+}
+
+func (j *Journal) log(e event.Event) {
+	if j.Log == nil {
+		return
+	}
+	line := event.Line(e, j.run, time.Now())
+	if _, err := j.Log.Write(line); err != nil && !j.logFailed {
+		j.logFailed = true
+		j.say("the log is incomplete: " + err.Error())
+	}
+}
+
+// Warn prints a line, however quiet the run.
+func (j *Journal) Warn(text string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.say(text)
+}
+
+// Counts returns how many decisions went each way.
+func (j *Journal) Counts() (allowed, denied int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.allowed, j.denied
+}
+
+func (j *Journal) sayOnce(key, text string) {
+	if j.said[key] || len(j.said) > maxDistinct {
+		return
+	}
+	j.said[key] = true
+	if len(j.said) > maxDistinct {
+		text = fmt.Sprintf("more than %d destinations were refused; the rest go only to --log", maxDistinct)
+	}
+	j.say(text)
+}
+
+func (j *Journal) say(text string) {
+	if j.Messages != nil {
+		// There is nowhere to report that the messages cannot be written.
+		_, _ = io.WriteString(j.Messages, "postern: "+event.Printable(text)+"\n")
+	}
+}

@@ -1,0 +1,113 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// maxSaid bounds how much of a proxy's own words a message repeats.
+const maxSaid = 300
+
+// Error is a failure of the outer proxy. Its text holds no credentials.
+type Error struct {
+	Proxy   string
+	What    string
+	Timeout bool
+}
+
+func (e *Error) Error() string { return "the outer proxy " + e.Proxy + " " + e.What }
+
+// Failure blames p for err, which arose while reaching it or speaking to it.
+// A cancelled attempt is nobody's fault.
+func (p *Proxy) Failure(err error) error {
+	var blamed *Error
+	var netErr net.Error
+	var opErr *net.OpError
+	var dnsErr *net.DNSError
+	switch {
+	case errors.As(err, &blamed):
+		return blamed
+	case errors.Is(err, context.Canceled):
+		return err
+	case errors.As(err, &dnsErr):
+		return p.failed("cannot be looked up: " + dnsErr.Err)
+	case errors.As(err, &netErr) && netErr.Timeout():
+		return &Error{Proxy: p.String(), What: "did not answer in time", Timeout: true}
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		return p.failed("closed the connection without an answer")
+	case errors.As(err, &opErr):
+		return p.failed("cannot be reached: " + opErr.Err.Error())
+	}
+	return p.failed("failed: " + p.quote(err.Error()))
+}
+
+func (p *Proxy) failed(what string) *Error { return &Error{Proxy: p.String(), What: what} }
+
+// quote makes the proxy's own words fit for a message.
+func (p *Proxy) quote(said string) string {
+	said = p.redact(said)
+	return strings.ToValidUTF8(said[:min(len(said), maxSaid)], "?")
+}
+
+// Refusal returns an error if resp, the answer to a plain request, is the
+// proxy's own and not the origin's. Only a 407 or a marked one can be told.
+func (p *Proxy) Refusal(resp *http.Response) error {
+	if resp.StatusCode == http.StatusProxyAuthRequired || resp.StatusCode >= 400 && errorMark(resp) != "" {
+		return p.refused(resp)
+	}
+	return nil
+}
+
+func errorMark(resp *http.Response) string {
+	if status := resp.Header.Get("Proxy-Status"); strings.Contains(status, "error=") {
+		return status
+	}
+	return resp.Header.Get("X-Proxy-Error") + resp.Header.Get("X-Squid-Error")
+}
+
+func (p *Proxy) refused(resp *http.Response) *Error {
+	what := "answered " + p.quote(resp.Status)
+	if mark := errorMark(resp); mark != "" {
+		what += " (" + p.quote(mark) + ")"
+	}
+	if resp.StatusCode == http.StatusProxyAuthRequired {
+		what += ": " + p.authAdvice(offeredSchemes(resp.Header))
+	}
+	e := p.failed(what)
+	e.Timeout = resp.StatusCode == http.StatusGatewayTimeout
+	return e
+}
+
+func (p *Proxy) authAdvice(offered []string) string {
+	basic := slices.ContainsFunc(offered, func(s string) bool { return strings.EqualFold(s, "Basic") })
+	switch {
+	case len(offered) > 0 && !basic:
+		return fmt.Sprintf("it offers only %s authentication, which postern lacks", p.quote(strings.Join(offered, ", ")))
+	case p.Authorization() == "":
+		return "it needs credentials, as in " + string(p.Scheme) + "://USER:PASSWORD@" + p.Addr.String()
+	}
+	return "it refused the credentials"
+}
+
+// offeredSchemes picks the scheme names out of the challenges, whose
+// parameters are separated by commas as the challenges themselves are.
+func offeredSchemes(h http.Header) []string {
+	var schemes []string
+	for _, value := range h.Values("Proxy-Authenticate") {
+		quoted := false
+		for part := range strings.SplitSeq(value, ",") {
+			word, _, _ := strings.Cut(strings.TrimSpace(part), " ")
+			if !quoted && word != "" && !strings.Contains(word, "=") {
+				schemes = append(schemes, word)
+			}
+			quoted = quoted != (strings.Count(part, `"`)%2 == 1)
+		}
+	}
+	return schemes
+}
