@@ -1,0 +1,139 @@
+package proxy
+
+import (
+	"io"
+	"net"
+	"sync"
+	"time"
+)
+
+// stream is a connection that can be half-closed.
+type stream interface {
+	net.Conn
+	CloseWrite() error
+}
+
+// client is an accepted connection. One goroutine or tunnel owns it at a time,
+// and the last owner calls close.
+type client struct {
+	server *Server
+	conn   *net.TCPConn
+	unread []byte // taken from conn and not yet used
+
+	sentOnce, closeOnce sync.Once
+
+	origin stream // of its tunnel; guarded by server.mu
+}
+
+// track returns nil, having closed conn, if the server is closed.
+func (s *Server) track(conn *net.TCPConn) *client {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		conn.Close()
+		return nil
+	}
+	c := &client{server: s, conn: conn}
+	s.clients[c] = struct{}{}
+	s.running.Add(1)
+	s.unsent.Add(1)
+	return c
+}
+
+// Read returns the unread bytes first.
+func (c *client) Read(p []byte) (int, error) {
+	if len(c.unread) == 0 {
+		return c.conn.Read(p)
+	}
+	n := copy(p, c.unread)
+	c.unread = c.unread[n:]
+	return n, nil
+}
+
+// fill waits for more bytes and adds them to the unread ones.
+func (c *client) fill() error {
+	buf, n, err := readPooled(c.conn)
+	if err != nil {
+		return err
+	}
+	c.unread = append(c.unread, buf[:n]...)
+	buffers.Put(buf)
+	return nil
+}
+
+// awaitFirst waits for the first bytes of a request, and then starts the time
+// that the rest may take.
+func (c *client) awaitFirst() error {
+	if len(c.unread) == 0 {
+		_ = c.conn.SetDeadline(time.Now().Add(c.server.idleTimeout))
+		if err := c.fill(); err != nil {
+			return err
+		}
+	}
+	return c.conn.SetDeadline(time.Now().Add(c.server.handshakeTimeout))
+}
+
+// allSent notes that nothing from the client is still on its way.
+func (c *client) allSent() { c.sentOnce.Do(c.server.unsent.Done) }
+
+// interrupt makes the owner's reads and writes fail. The caller holds server.mu.
+func (c *client) interrupt() {
+	reset(c.conn)
+	if c.origin != nil {
+		tcpOf(c.origin).Close()
+	}
+}
+
+func (c *client) close() {
+	c.closeOnce.Do(func() {
+		c.conn.Close()
+		s := c.server
+		s.mu.Lock()
+		delete(s.clients, c)
+		s.mu.Unlock()
+		c.allSent()
+		s.running.Done()
+	})
+}
+
+// abort closes so that the client sees an error, not a clean end.
+func (c *client) abort() {
+	reset(c.conn)
+	c.close()
+}
+
+// closeWith sends a last answer and closes without losing it.
+func (c *client) closeWith(answer []byte) {
+	c.allSent()
+	_ = c.conn.SetDeadline(time.Now().Add(lingerTimeout))
+	if _, err := c.conn.Write(answer); err == nil && c.conn.CloseWrite() == nil {
+		_, _ = io.Copy(io.Discard, c.conn)
+	}
+	c.close()
+}
+
+func reset(conn net.Conn) {
+	tcp := tcpOf(conn)
+	_ = tcp.SetLinger(0)
+	tcp.Close()
+}
+
+// tcpOf returns the socket under conn, which is one or wraps one.
+func tcpOf(conn net.Conn) *net.TCPConn {
+	for {
+		wrapper, ok := conn.(interface{ NetConn() net.Conn })
+		if !ok {
+			return conn.(*net.TCPConn)
+		}
+		conn = wrapper.NetConn()
+	}
+}
+
+// rereadStream is a stream whose bytes come through another reader.
+type rereadStream struct {
+	stream
+	r io.Reader
+}
+
+func (s rereadStream) Read(p []byte) (int, error) { return s.r.Read(p) }
+func (s rereadStream) NetConn() net.Conn          { return s.stream }

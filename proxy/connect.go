@@ -1,0 +1,70 @@
+package proxy
+
+import (
+	"bytes"
+	"io"
+	"strings"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/socks"
+)
+
+const established = "HTTP/1.1 200 Connection established\r\n\r\n"
+
+// serveDoor tells the three protocols of the proxy port apart.
+func (s *Server) serveDoor(c *client) {
+	const method = "CONNECT "
+	err := c.awaitFirst()
+	for err == nil && len(c.unread) < len(method) && strings.HasPrefix(method, string(c.unread)) {
+		err = c.fill()
+	}
+	switch {
+	case err != nil:
+		c.close()
+	case c.unread[0] == socks.Version:
+		s.serveSOCKS5(c)
+	case bytes.HasPrefix(c.unread, []byte(method)):
+		s.serveConnect(c)
+	case c.unread[0] < '\n' || c.unread[0] == recordHandshake:
+		c.refuseHTTP(badRequest("this port speaks HTTP and SOCKS5, without TLS"))
+	default:
+		s.web().serve(c, allowlist.Dest{})
+	}
+}
+
+// serveConnect reads a CONNECT itself. That keeps the bytes right behind the
+// header, and lets the gate see targets that net/http would refuse unreported.
+func (s *Server) serveConnect(c *client) {
+	o := &opening{more: c.fill, buf: &c.unread}
+	line, err := o.line()
+	var hops []string
+	if err == nil {
+		hops, err = o.header("via")
+	}
+	if err != nil {
+		c.refuseHTTP(badRequest("the CONNECT header is incomplete, too large or malformed"))
+		return
+	}
+	c.unread = c.unread[o.pos:]
+	target := strings.TrimPrefix(line, "CONNECT ")
+	if i := strings.LastIndex(target, " HTTP/1."); i >= 0 {
+		target = target[:i]
+	}
+	s.connect(c, target, strings.Join(hops, ", "))
+}
+
+func (s *Server) connect(c *client, target, hops string) {
+	dest, err := s.parseDest(target, event.Connect)
+	if err != nil {
+		c.refuseHTTP(err)
+		return
+	}
+	if strings.ContainsFunc(hops, func(r rune) bool { return r < ' ' || r > '~' }) {
+		c.refuseHTTP(badRequest("the Via header is malformed"))
+		return
+	}
+	s.tunnel(c, request{dest: dest, via: event.Connect, hops: hops}, c.refuseHTTP, func() {
+		_, _ = io.WriteString(c.conn, established)
+	})
+}

@@ -1,0 +1,137 @@
+package proxy
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/dns/dnsmessage"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/upstream"
+)
+
+const reasonNoSynthetic allowlist.Reason = "too many names: the synthetic range is used up"
+
+// ServeDNS answers lookups on conn. None leaves the process: an allowed name
+// gets an address that [Server.ServeCaptured] maps back, and no other exists.
+// Lookups over TCP are captured connections to port 53.
+func (s *Server) ServeDNS(conn *net.UDPConn) {
+	context.AfterFunc(s.ctx, func() { conn.Close() })
+	s.running.Go(func() {
+		query := make([]byte, maxQuery)
+		for {
+			n, from, err := conn.ReadFromUDPAddrPort(query)
+			if errors.Is(err, net.ErrClosed) {
+				return
+			}
+			if reply := s.answerDNS(query[:n]); reply != nil {
+				_, _ = conn.WriteToUDPAddrPort(reply, from) // a client asks again
+			}
+		}
+	})
+}
+
+func (s *Server) serveDNSStream(c *client) {
+	defer c.close()
+	c.allSent() // nothing is passed on
+	for c.awaitFirst() == nil {
+		var size [2]byte
+		if _, err := io.ReadFull(c, size[:]); err != nil {
+			return
+		}
+		query := make([]byte, binary.BigEndian.Uint16(size[:]))
+		if _, err := io.ReadFull(c, query); err != nil {
+			return
+		}
+		reply := s.answerDNS(query)
+		if reply == nil {
+			return
+		}
+		if _, err := c.conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...)); err != nil {
+			return
+		}
+	}
+}
+
+// answerDNS returns nil for what is not a query.
+func (s *Server) answerDNS(query []byte) []byte {
+	var parser dnsmessage.Parser
+	h, err := parser.Start(query)
+	if err != nil || h.Response {
+		return nil
+	}
+	reply := dnsmessage.Message{Header: dnsmessage.Header{
+		ID: h.ID, Response: true, OpCode: h.OpCode, Authoritative: true,
+		RecursionDesired: h.RecursionDesired, RecursionAvailable: true,
+	}}
+	switch q, err := parser.Question(); {
+	case h.OpCode != 0:
+		reply.RCode = dnsmessage.RCodeNotImplemented
+	case err != nil:
+		reply.RCode = dnsmessage.RCodeFormatError
+	default:
+		var addrs []netip.Addr
+		addrs, reply.RCode = s.lookUp(q)
+		reply.Questions, reply.Answers = []dnsmessage.Question{q}, records(q, addrs)
+	}
+	packed, err := reply.Pack()
+	if err != nil {
+		return nil
+	}
+	return packed
+}
+
+func (s *Server) lookUp(q dnsmessage.Question) ([]netip.Addr, dnsmessage.RCode) {
+	name := q.Name.String()
+	d, err := allowlist.NewDest(name, 0)
+	switch {
+	case q.Type == dnsmessage.TypePTR && strings.HasSuffix(strings.ToLower(name), ".arpa."):
+		// Many clients look their peers up, and go on without. It is no attempt
+		// to reach anything.
+		return nil, dnsmessage.RCodeNameError
+	case err != nil || d.Addr().IsValid():
+		_ = s.malformed(name, event.DNS)
+		return nil, dnsmessage.RCodeNameError
+	case d.Loopback():
+		return []netip.Addr{loopback4, netip.IPv6Loopback()}, dnsmessage.RCodeSuccess
+	}
+
+	// The outer proxy's name resolves, so that clients set up for it reach the door.
+	outer := slices.ContainsFunc(s.router.Proxies(), func(p *upstream.Proxy) bool { return p.Addr.Host() == d.Host() })
+	decision := s.policy.Load().Decide(d)
+	if !decision.Allowed && !outer {
+		_ = s.decided(d, event.DNS, decision)
+		return nil, dnsmessage.RCodeNameError
+	}
+	addr, ok := s.names.addrFor(d.Host())
+	if !ok {
+		_ = s.decided(d, event.DNS, allowlist.Decision{Reason: reasonNoSynthetic})
+		return nil, dnsmessage.RCodeServerFailure
+	}
+	if decision.Allowed && q.Type == dnsmessage.TypeA {
+		_ = s.decided(d, event.DNS, decision)
+	}
+	return []netip.Addr{addr}, dnsmessage.RCodeSuccess
+}
+
+// records returns those of addrs that answer q.
+func records(q dnsmessage.Question, addrs []netip.Addr) (answers []dnsmessage.Resource) {
+	header := dnsmessage.ResourceHeader{Name: q.Name, Class: dnsmessage.ClassINET, TTL: syntheticTTL}
+	for _, addr := range addrs {
+		switch {
+		case q.Class != dnsmessage.ClassINET:
+		case q.Type == dnsmessage.TypeA && addr.Is4():
+			answers = append(answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AResource{A: addr.As4()}})
+		case q.Type == dnsmessage.TypeAAAA && addr.Is6():
+			answers = append(answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AAAAResource{AAAA: addr.As16()}})
+		}
+	}
+	return answers
+}

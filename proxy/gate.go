@@ -1,0 +1,175 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/upstream"
+)
+
+// reasonOuter has no remedy: through the outer proxy, everything would be open.
+const reasonOuter allowlist.Reason = "the outer proxy's own address"
+
+// request is what a door asks of the gate.
+type request struct {
+	dest  allowlist.Dest
+	via   event.Via
+	plain bool   // one plain HTTP request, not a tunnel
+	hops  string // the client's Via header
+}
+
+// passage is a request that the gate has let through, and the way to take.
+type passage struct {
+	request
+	outer *upstream.Proxy
+	addrs []netip.Addr // each of them checked; set if outer is nil
+	start time.Time
+}
+
+// denial is the gate's refusal. It has been reported.
+type denial struct{ event.Decision }
+
+func (d *denial) Error() string { return d.Explain() }
+
+var errLoop = errors.New("the request would loop: it leads back to this proxy")
+
+// admit is the gate. After a success, the caller must call finish.
+func (s *Server) admit(ctx context.Context, r request) (*passage, error) {
+	list := s.policy.Load()
+	decision := list.Decide(r.dest)
+	if s.isOuter(r.dest) {
+		decision = allowlist.Decision{Reason: reasonOuter}
+	}
+	if !decision.Allowed {
+		return nil, s.decided(r.dest, r.via, decision)
+	}
+
+	p := &passage{request: r, outer: s.router.Route(r.dest, r.plain), start: time.Now()}
+	var err error
+	switch {
+	case strings.Contains(r.hops, s.via):
+		err = errLoop
+	case p.outer == nil:
+		var addrs []netip.Addr
+		if addrs, err = s.dialer.resolve(ctx, r.dest); err == nil {
+			decision = s.guard(list, p, addrs)
+		}
+	}
+	if denied := s.decided(r.dest, r.via, decision); denied != nil {
+		return nil, denied
+	}
+	if err != nil {
+		s.finish(p, 0, 0, err)
+		return nil, err
+	}
+	return p, nil
+}
+
+// guard keeps the addresses that may be dialled, and denies if none may.
+func (s *Server) guard(list *allowlist.List, p *passage, addrs []netip.Addr) (result allowlist.Decision) {
+	for i, addr := range addrs {
+		decision := list.DecideResolved(p.dest, addr)
+		if s.isOuter(destOf(netip.AddrPortFrom(addr, p.dest.Port()))) {
+			decision = allowlist.Decision{Reason: reasonOuter}
+		}
+		if decision.Allowed {
+			p.addrs = append(p.addrs, addr)
+		} else if !p.dest.Loopback() && !p.dest.Addr().IsValid() {
+			decision.Reason = allowlist.Reason("resolves to " + addr.String() + ": " + string(decision.Reason))
+		}
+		if i == 0 || decision.Allowed {
+			result = decision
+		}
+	}
+	return result
+}
+
+// admitOpening checks the host that a client states inside a connection to d.
+// Only a refusal is reported, since the connection itself already was.
+func (s *Server) admitOpening(d allowlist.Dest, via event.Via, host string) error {
+	stated, err := allowlist.NewDest(host, d.Port())
+	if err != nil {
+		return s.malformed(host, via)
+	}
+	if stated = s.names.real(stated); stated == d {
+		return nil
+	}
+	if decision := s.policy.Load().DecideOpening(d, stated); !decision.Allowed {
+		return s.decided(stated, via, decision)
+	}
+	return nil
+}
+
+// decided reports a decision, and returns a *denial if it is one.
+func (s *Server) decided(d allowlist.Dest, via event.Via, decision allowlist.Decision) error {
+	e := event.Decision{
+		Verdict: event.Allow, Host: d.Host(), Port: d.Port(), Via: via,
+		Rule: decision.Rule.String(), Reason: string(decision.Reason), Needs: decision.Needs,
+	}
+	if decision.Allowed {
+		s.report(e)
+		return nil
+	}
+	e.Verdict = event.Deny
+	s.report(e)
+	return &denial{e}
+}
+
+// malformed denies a destination that cannot be read. What might be a query or
+// credentials in it is not reported.
+func (s *Server) malformed(raw string, via event.Via) error {
+	raw = raw[strings.LastIndexByte(raw, '@')+1:]
+	raw, _, _ = strings.Cut(raw, "?")
+	e := event.Decision{Verdict: event.Deny, Host: raw[:min(len(raw), maxShownHost)], Via: via, Reason: string(allowlist.Malformed)}
+	s.report(e)
+	return &denial{e}
+}
+
+// parseDest reads the "host:port" that a client asked for.
+func (s *Server) parseDest(hostport string, via event.Via) (allowlist.Dest, error) {
+	d, err := allowlist.ParseDest(hostport)
+	if err != nil {
+		return d, s.malformed(hostport, via)
+	}
+	return s.names.real(d), nil
+}
+
+// finish reports the end of a passage.
+func (s *Server) finish(p *passage, sent, received int64, err error) {
+	e := event.Close{Host: p.dest.Host(), Port: p.dest.Port(), Sent: sent, Received: received, Millis: time.Since(p.start).Milliseconds()}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		var outer *upstream.Error
+		e.Error, e.Outer = describe(err), errors.As(err, &outer)
+	}
+	s.report(e)
+}
+
+// isOuter reports whether d is the outer proxy, by name or by address.
+func (s *Server) isOuter(d allowlist.Dest) bool {
+	return slices.ContainsFunc(s.router.Proxies(), func(p *upstream.Proxy) bool {
+		switch {
+		case p.Addr.Port() != d.Port():
+			return false
+		case p.Addr == d || p.Addr.Loopback() && d.Loopback():
+			return true
+		case !d.Addr().IsValid():
+			return false
+		}
+		ctx, cancel := context.WithTimeout(s.ctx, s.dialer.upstreamTimeout)
+		defer cancel()
+		addrs, _ := s.dialer.resolve(ctx, p.Addr)
+		return slices.Contains(addrs, d.Addr())
+	})
+}
+
+// destOf returns the zero Dest, which is never allowed, for an invalid address.
+func destOf(a netip.AddrPort) allowlist.Dest {
+	d, _ := allowlist.NewDest(a.Addr().WithZone("").String(), a.Port())
+	return d
+}

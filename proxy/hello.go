@@ -1,0 +1,81 @@
+package proxy
+
+import (
+	"encoding/binary"
+
+	"golang.org/x/crypto/cryptobyte"
+)
+
+// From RFC 8446 and RFC 6066.
+const (
+	recordFirst     = 20 // change_cipher_spec; then alert
+	recordHandshake = 22
+	recordHeader    = 5
+	tlsMajor        = 3
+	clientHello     = 1
+	serverNameExt   = 0
+)
+
+// helloHosts joins the records of a ClientHello and returns its server names.
+// It skips records of the types that some servers ignore before a hello.
+func (o *opening) helloHosts() ([]string, error) {
+	o.certainty = likely
+	if start, err := o.peek(2); err != nil || start[1] != tlsMajor {
+		return nil, err
+	}
+	var message []byte
+	for len(message) < 4 || len(message) < 4+int(binary.BigEndian.Uint32(message)&0xffffff) {
+		header, err := o.peek(recordHeader)
+		if err != nil {
+			return nil, err
+		}
+		kind, size := header[0], recordHeader+int(binary.BigEndian.Uint16(header[3:]))
+		if kind < recordFirst || kind > recordHandshake {
+			return nil, errMalformed
+		}
+		if kind == recordHandshake {
+			o.certainty = certain
+		}
+		record, err := o.peek(size)
+		if err != nil {
+			return nil, err
+		}
+		o.pos += size
+		if kind == recordHandshake {
+			message = append(message, record[recordHeader:]...)
+		}
+	}
+	return serverNames(message)
+}
+
+// serverNames returns every name in a ClientHello, since servers differ in
+// which of several they take.
+func serverNames(message cryptobyte.String) (names []string, err error) {
+	const versionAndRandom = 2 + 32
+	var kind uint8
+	var hello, skipped, extensions cryptobyte.String
+	if !message.ReadUint8(&kind) || kind != clientHello ||
+		!message.ReadUint24LengthPrefixed(&hello) || !hello.Skip(versionAndRandom) ||
+		!hello.ReadUint8LengthPrefixed(&skipped) || // session
+		!hello.ReadUint16LengthPrefixed(&skipped) || // ciphers
+		!hello.ReadUint8LengthPrefixed(&skipped) || // compression
+		!hello.Empty() && !hello.ReadUint16LengthPrefixed(&extensions) {
+		return nil, errMalformed
+	}
+	for !extensions.Empty() {
+		var id uint16
+		var data, list cryptobyte.String
+		if !extensions.ReadUint16(&id) || !extensions.ReadUint16LengthPrefixed(&data) ||
+			id == serverNameExt && !data.ReadUint16LengthPrefixed(&list) {
+			return nil, errMalformed
+		}
+		for !list.Empty() {
+			var name cryptobyte.String
+			if !list.Skip(1) || !list.ReadUint16LengthPrefixed(&name) {
+				return nil, errMalformed
+			}
+			names = append(names, string(name))
+		}
+	}
+	return names, nil
+}

@@ -1,0 +1,67 @@
+package proxy
+
+import "time"
+
+// Time-outs. None applies to an established stream, however long it is silent.
+const (
+	// handshakeTimeout bounds a request header, SOCKS5 handshake or TLS hello
+	// from its first byte, so that a stalled client holds no buffer for ever.
+	handshakeTimeout = 30 * time.Second
+	// idleTimeout closes a client that has no request under way. It exceeds the
+	// pools of common clients, so that they are the side that closes.
+	idleTimeout = 10 * time.Minute
+	// dialTimeout bounds a lookup, and then the attempts on all its addresses.
+	dialTimeout = 30 * time.Second
+	// defaultUpstreamTimeout is how long an outer proxy may stay silent.
+	defaultUpstreamTimeout = 10 * time.Second
+	// nextAddressDelay staggers the attempts on a name's addresses (RFC 8305).
+	nextAddressDelay = 250 * time.Millisecond
+	// lookupTTL is short because the resolver does not tell the real one.
+	lookupTTL = 10 * time.Second
+	// poolTimeout closes an unused connection to an HTTP origin.
+	poolTimeout = 30 * time.Second
+	// continueTimeout is how long an origin has to answer "Expect: 100-continue"
+	// before the body is asked for anyway. Clients wait about as long.
+	continueTimeout = time.Second
+	// ambiguousDelay is how long the opening check holds bytes such as "GE" that
+	// may be the start of a request, or a whole message in another protocol.
+	ambiguousDelay = 250 * time.Millisecond
+	// halfCloseDelay lets an HTTP request leave the transport's buffer, and a
+	// quick answer arrive, before the client's half-close is passed on.
+	halfCloseDelay = 100 * time.Millisecond
+	// lingerTimeout is how long unwanted bytes are read after a final answer,
+	// since closing over them would reset the connection and lose the answer.
+	lingerTimeout = 500 * time.Millisecond
+	// drainQuiet and drainLimit bound Drain: with no progress, and in all.
+	drainQuiet = time.Second
+	drainLimit = 30 * time.Second
+	// pipeIdle is how long a tunnel keeps its pipe after the last byte.
+	pipeIdle = 100 * time.Millisecond
+	// acceptRetry is the pause after accept fails, as for want of descriptors.
+	acceptRetry = 50 * time.Millisecond
+)
+
+// Sizes.
+const (
+	// maxOpening bounds a request header or TLS hello. Kerberos tokens, the
+	// largest things seen in either, stay under 64 KiB.
+	maxOpening = 128 << 10
+	// maxShownHost bounds a malformed host in an event.
+	maxShownHost = 255
+	// maxLookups bounds the lookup cache, which is emptied when full.
+	maxLookups = 4096
+	// maxPooled bounds the unused connections to HTTP origins.
+	maxPooled = 128
+	// bufferSize is the unit of copying. A tunnel that fills it goes on to a pipe.
+	bufferSize = 32 << 10
+	// maxPipes of pipeSize come to a quarter of an ordinary user's default quota
+	// (fs.pipe-user-pages-soft), past which all the user's new pipes shrink.
+	maxPipes = 16
+	pipeSize = 1 << 20
+	// maxSynthetic bounds the memory for names; the default range holds as many.
+	maxSynthetic = 1 << 17
+	// maxQuery is the largest DNS query read from a datagram.
+	maxQuery = 4096
+	// syntheticTTL, in seconds, lets clients cache an answer that never changes.
+	syntheticTTL = 60
+)

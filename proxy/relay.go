@@ -1,0 +1,78 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+type buffer = [bufferSize]byte
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
+// flow is one direction of a tunnel. It holds a buffer or a pipe only while
+// bytes are moving.
+type flow struct {
+	src, dst stream
+	count    int64
+	progress *atomic.Int64 // may be nil
+	closed   bool          // dst is half-closed; guarded by tunnel.mu
+}
+
+// writeError is a failure of the side written to.
+type writeError struct{ error }
+
+func (e writeError) Unwrap() error { return e.error }
+
+// run copies until src ends, and returns nil if it ended cleanly.
+func (f *flow) run() error {
+	for {
+		buf, n, err := readPooled(f.src)
+		if err == nil {
+			err = f.write(buf[:n])
+			buffers.Put(buf)
+		}
+		if err == nil && n == bufferSize {
+			err = f.splice()
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (f *flow) write(p []byte) error {
+	if len(p) == 0 {
+		return nil
+	}
+	n, err := f.dst.Write(p)
+	f.moved(n)
+	if err != nil {
+		return writeError{err}
+	}
+	return nil
+}
+
+func (f *flow) moved(n int) {
+	f.count += int64(n)
+	if f.progress != nil {
+		f.progress.Add(1)
+	}
+}
+
+// readHolding is readPooled for a connection that needs the buffer while it waits.
+func readHolding(conn net.Conn) (*buffer, int, error) {
+	buf := buffers.Get().(*buffer)
+	// An error that came with bytes comes again at the next read.
+	n, err := io.ReadAtLeast(conn, buf[:], 1)
+	if err != nil {
+		buffers.Put(buf)
+		return nil, 0, err
+	}
+	return buf, n, nil
+}

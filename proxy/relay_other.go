@@ -1,0 +1,13 @@
+//go:build !linux
+
+package proxy
+
+import "net"
+
+func readPooled(conn net.Conn) (*buffer, int, error) { return readHolding(conn) }
+
+func (f *flow) splice() error { return nil }
+
+func wasReset(*net.TCPConn) bool { return false }
+
+func hasPending(*net.TCPListener) bool { return false }

@@ -1,0 +1,207 @@
+// Package proxy is an allowlisting proxy. Its doors (HTTP, CONNECT, SOCKS5,
+// captured TCP and DNS) all ask one gate, and only its dialer opens outbound
+// sockets. It confines nothing: package sandbox makes it the only way out.
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/hostaddr"
+	"github.com/postern/postern/internal/upstream"
+)
+
+// Options configure a [Server]. The zero value connects directly and reports nothing.
+type Options struct {
+	// Upstream is the outer proxy's URL, "none", or empty to take it from Env.
+	Upstream string
+	// NoProxy, if not nil, replaces the NO_PROXY of Env.
+	NoProxy *string
+	// Env holds the proxy variables, as os.Environ returns them.
+	Env []string
+	// UpstreamTimeout is how long the outer proxy may stay silent. Zero means 10s.
+	UpstreamTimeout time.Duration
+	// SyntheticRange holds the addresses that stand for names. Zero means 198.18.0.0/15.
+	SyntheticRange netip.Prefix
+	// Report is called for each decision and each close, from many goroutines.
+	Report func(event.Event)
+}
+
+// Server denies everything until [Server.SetPolicy]. Each Serve method returns
+// at once and takes over its listener, which [Server.Close] closes.
+type Server struct {
+	policy atomic.Pointer[allowlist.List]
+	report func(event.Event)
+	router *upstream.Router
+	dialer *dialer
+	names  *syntheticNames
+	via    string // marks this server's requests to an outer proxy, to detect loops
+	web    func() *webDoor
+
+	handshakeTimeout, idleTimeout time.Duration
+
+	ctx      context.Context // ends at Close
+	cancel   context.CancelFunc
+	running  sync.WaitGroup // clients, and whatever else reports
+	acceptor sync.WaitGroup
+	unsent   sync.WaitGroup // clients whose bytes have not all been passed on
+	progress atomic.Int64   // moves whenever a client's bytes are passed on
+
+	mu        sync.Mutex
+	listeners []*net.TCPListener
+	clients   map[*client]struct{}
+}
+
+// New checks the options and returns a server with no listener yet.
+func New(o Options) (*Server, error) {
+	router, err := upstream.NewRouter(o.Upstream, o.NoProxy, o.Env)
+	if err != nil {
+		return nil, err
+	}
+	names, err := newSyntheticNames(o.SyntheticRange)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{
+		report:           o.Report,
+		router:           router,
+		dialer:           newDialer(cmp.Or(o.UpstreamTimeout, defaultUpstreamTimeout)),
+		names:            names,
+		via:              fmt.Sprintf("1.1 postern-%08x", rand.Uint32()),
+		handshakeTimeout: handshakeTimeout,
+		idleTimeout:      idleTimeout,
+		clients:          map[*client]struct{}{},
+	}
+	if s.report == nil {
+		s.report = func(event.Event) {}
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.web = sync.OnceValue(s.newWebDoor)
+	s.SetPolicy(allowlist.Options{})
+	return s, nil
+}
+
+// SetPolicy replaces the rules for new connections and requests, and returns
+// them indexed. The server supplies the host's own addresses.
+func (s *Server) SetPolicy(o allowlist.Options) *allowlist.List {
+	o.Own = hostaddr.Own
+	list := allowlist.New(o)
+	s.policy.Store(list)
+	return list
+}
+
+// Upstream names the outer proxies without their credentials, or returns "".
+func (s *Server) Upstream() string { return s.router.String() }
+
+// Serve offers HTTP, CONNECT and SOCKS5 on l.
+func (s *Server) Serve(l *net.TCPListener) { s.accept(l, s.serveDoor) }
+
+// Listen opens addr on this host and serves it. Unlike with [Server.Serve], the
+// server knows that it can reach the listener, and refuses to.
+func (s *Server) Listen(addr string) (netip.AddrPort, error) {
+	l, err := new(net.ListenConfig).Listen(s.ctx, "tcp", addr)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	tcp := l.(*net.TCPListener)
+	bound := addrPort(tcp.Addr())
+	s.dialer.avoid(bound)
+	for _, p := range s.router.Proxies() {
+		if s.dialer.isSelf(p.Addr) {
+			l.Close()
+			return bound, fmt.Errorf("the outer proxy %s is this proxy itself; name another with --upstream, or none", p)
+		}
+	}
+	s.Serve(tcp)
+	return bound, nil
+}
+
+func addrPort(a net.Addr) netip.AddrPort {
+	ap := a.(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(ap.Addr().Unmap(), ap.Port())
+}
+
+// accept hands each connection on l to serve, which must see that it is closed.
+func (s *Server) accept(l *net.TCPListener, serve func(*client)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		l.Close()
+		return
+	}
+	s.listeners = append(s.listeners, l)
+	s.acceptor.Go(func() {
+		defer l.Close()
+		for draining := false; !draining || hasPending(l); {
+			conn, err := l.AcceptTCP()
+			switch {
+			case err == nil:
+				if c := s.track(conn); c != nil {
+					go serve(c)
+				}
+			case draining || errors.Is(err, net.ErrClosed):
+				return
+			case errors.Is(err, os.ErrDeadlineExceeded):
+				draining = true
+				_ = l.SetDeadline(time.Now().Add(drainQuiet))
+			default:
+				time.Sleep(acceptRetry)
+			}
+		}
+	})
+}
+
+// Drain stops listening, and waits until what the clients have sent is decided
+// on and passed on. It is for when the clients have ended, so it does not wait
+// for answers, and gives up when nothing moves.
+func (s *Server) Drain() {
+	s.mu.Lock()
+	for _, l := range s.listeners {
+		_ = l.SetDeadline(time.Now())
+	}
+	s.mu.Unlock()
+	s.acceptor.Wait()
+
+	done := make(chan struct{})
+	go func() { // ends at Close at the latest
+		s.unsent.Wait()
+		close(done)
+	}()
+	for range drainLimit / drainQuiet {
+		before := s.progress.Load()
+		select {
+		case <-done:
+			return
+		case <-time.After(drainQuiet):
+			if s.progress.Load() == before {
+				return
+			}
+		}
+	}
+}
+
+// Close ends every listener and connection. No event is reported after it.
+func (s *Server) Close() {
+	s.mu.Lock()
+	s.cancel()
+	for _, l := range s.listeners {
+		l.Close()
+	}
+	for c := range s.clients {
+		c.interrupt()
+	}
+	s.mu.Unlock()
+	s.acceptor.Wait()
+	s.running.Wait()
+}

@@ -1,0 +1,90 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"strconv"
+	"syscall"
+
+	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/socks"
+)
+
+func (s *Server) serveSOCKS5(c *client) {
+	c.unread = c.unread[1:] // the version
+	methods, err := socks.ReadCounted(c)
+	switch {
+	case err != nil:
+	case bytes.IndexByte(methods, socks.NoAuth) >= 0:
+		_, err = c.conn.Write([]byte{socks.Version, socks.NoAuth})
+	case bytes.IndexByte(methods, socks.Password) >= 0:
+		err = ignorePassword(c)
+	default:
+		c.closeWith([]byte{socks.Version, socks.NoAcceptable})
+		return
+	}
+	if err != nil {
+		c.close()
+		return
+	}
+
+	refuse := func(err error) { c.closeWith(socksReply(socksCode(err))) }
+	command, host, port, err := socks.ReadMessage(c)
+	switch {
+	case errors.Is(err, socks.ErrFormat):
+		c.closeWith(socksReply(socks.AddressUnsupported))
+		return
+	case err != nil:
+		c.close()
+		return
+	case command != socks.Connect:
+		c.closeWith(socksReply(socks.CommandUnsupported))
+		return
+	}
+	dest, err := s.parseDest(net.JoinHostPort(host, strconv.Itoa(int(port))), event.SOCKS5)
+	if err != nil {
+		refuse(err)
+		return
+	}
+	s.tunnel(c, request{dest: dest, via: event.SOCKS5}, refuse, func() {
+		_, _ = c.conn.Write(socksReply(socks.Succeeded))
+	})
+}
+
+// ignorePassword serves a client that insists on logging in, such as one set up
+// for the outer proxy.
+func ignorePassword(c *client) error {
+	if _, err := c.conn.Write([]byte{socks.Version, socks.Password}); err != nil {
+		return err
+	}
+	if _, err := io.ReadFull(c, make([]byte, 1)); err != nil {
+		return err
+	}
+	for range 2 { // user, password
+		if _, err := socks.ReadCounted(c); err != nil {
+			return err
+		}
+	}
+	_, err := c.conn.Write([]byte{socks.PasswordVersion, socks.Succeeded})
+	return err
+}
+
+func socksReply(code byte) []byte { return socks.AppendMessage(nil, code, "0.0.0.0", 0) }
+
+func socksCode(err error) byte {
+	var denied *denial
+	var dnsErr *net.DNSError
+	switch {
+	case errors.As(err, &denied):
+		return socks.NotAllowed
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return socks.ConnectionRefused
+	case errors.Is(err, syscall.ENETUNREACH):
+		return socks.NetworkUnreachable
+	case errors.Is(err, syscall.EHOSTUNREACH) || errors.As(err, &dnsErr) || isTimeout(err):
+		return socks.HostUnreachable
+	}
+	return socks.GeneralFailure
+}

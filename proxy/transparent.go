@@ -1,0 +1,61 @@
+package proxy
+
+import (
+	"bytes"
+	"net"
+	"net/netip"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
+)
+
+// ServeCaptured serves connections that were meant for somewhere else, which
+// original tells. Nil means that l stands at the address that they were meant for.
+func (s *Server) ServeCaptured(l *net.TCPListener, original func(*net.TCPConn) (netip.AddrPort, error)) {
+	s.accept(l, func(c *client) {
+		to := addrPort(c.conn.LocalAddr())
+		if original != nil {
+			var err error
+			if to, err = original(c.conn); err != nil {
+				c.abort()
+				return
+			}
+		}
+		s.serveCaptured(c, s.capturedDest(to))
+	})
+}
+
+func (s *Server) capturedDest(to netip.AddrPort) allowlist.Dest {
+	if to.Addr() == loopback4 || to.Addr() == netip.IPv6Loopback() {
+		// The host's server may be on either family, whichever the client chose.
+		d, _ := allowlist.NewDest("localhost", to.Port())
+		return d
+	}
+	return s.names.real(destOf(to))
+}
+
+func (s *Server) serveCaptured(c *client, dest allowlist.Dest) {
+	switch {
+	case s.isOuter(dest):
+		s.serveDoor(c)
+		return
+	case dest.Port() == 53 && !s.policy.Load().Decide(dest).Allowed:
+		s.serveDNSStream(c)
+		return
+	case dest.Port() == 80 && !dest.Loopback():
+		// An outer proxy may refuse a tunnel to port 80, and a denial can be
+		// explained in a response. Both need the request first. A client that
+		// sends none is still decided on.
+		if c.awaitFirst() == nil && startsLikeHTTP1(c.unread) {
+			s.web().serve(c, dest)
+			return
+		}
+	}
+	s.tunnel(c, request{dest: dest, via: event.Transparent}, func(error) { c.abort() }, func() {})
+}
+
+// startsLikeHTTP1 is false for TLS, ssh and HTTP/2, which also occur on port 80.
+func startsLikeHTTP1(first []byte) bool {
+	method, _, _ := bytes.Cut(first, []byte(" "))
+	return string(method) != "PRI" && len(method) > 0 && len(bytes.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")) == 0
+}

@@ -1,0 +1,162 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/postern/postern/allowlist"
+)
+
+const reasonOpening allowlist.Reason = "malformed, oversized or unfinished TLS hello or HTTP header"
+
+// tunnel joins a client to an origin. Each direction has a goroutine, and the
+// later one to end closes both sides and reports.
+type tunnel struct {
+	client   *client
+	origin   stream
+	passage  *passage
+	up, down flow
+
+	mu    sync.Mutex
+	ended int
+	err   error
+}
+
+// tunnel takes c through the gate. It calls refuse, which must close c, or
+// accept, which tells the client that its bytes may flow.
+func (s *Server) tunnel(c *client, r request, refuse func(error), accept func()) {
+	_ = c.conn.SetDeadline(time.Time{})
+	p, err := s.admit(s.ctx, r)
+	if err != nil {
+		refuse(err)
+		return
+	}
+	origin, err := s.open(s.ctx, p)
+	if err != nil {
+		s.finish(p, 0, 0, err)
+		refuse(err)
+		return
+	}
+	accept()
+	s.relay(c, origin, p, true)
+}
+
+// relay returns at once. The directions get new goroutines, whose stacks are
+// small, because an idle tunnel keeps them.
+func (s *Server) relay(c *client, origin stream, p *passage, checkOpening bool) {
+	t := &tunnel{client: c, origin: origin, passage: p}
+	t.up = flow{src: c.conn, dst: origin, progress: &s.progress}
+	t.down = flow{src: origin, dst: c.conn}
+	s.mu.Lock()
+	c.origin = origin
+	if s.ctx.Err() != nil {
+		c.interrupt()
+	}
+	s.mu.Unlock()
+
+	go func() { t.end(&t.down, &t.up, t.down.run()) }()
+	go func() {
+		err := t.sendOpening(checkOpening)
+		if err == nil {
+			err = t.up.run()
+		}
+		t.end(&t.up, &t.down, err)
+		c.allSent()
+	}()
+}
+
+// sendOpening passes on the client's first bytes, once the host that they state
+// is allowed. The origin's bytes flow meanwhile.
+func (t *tunnel) sendOpening(check bool) error {
+	c, p := t.client, t.passage
+	sent := 0
+	flush := func() error {
+		err := t.up.write(c.unread[sent:])
+		sent = len(c.unread)
+		return err
+	}
+	defer func() {
+		c.unread = nil
+		_ = c.conn.SetReadDeadline(time.Time{})
+	}()
+	if !check {
+		return flush()
+	}
+
+	o := &opening{buf: &c.unread}
+	var deadline time.Time
+	o.more = func() error {
+		switch {
+		case o.certainty == certain:
+			if deadline.IsZero() {
+				deadline = time.Now().Add(c.server.handshakeTimeout)
+			}
+			_ = c.conn.SetReadDeadline(deadline)
+			return c.fill()
+		case o.certainty == likely && sent == 0:
+			_ = c.conn.SetReadDeadline(time.Now().Add(ambiguousDelay))
+			if err := c.fill(); !errors.Is(err, os.ErrDeadlineExceeded) {
+				return err
+			}
+		}
+		// No host is stated yet, and the client may be waiting for an answer.
+		if err := flush(); err != nil {
+			return err
+		}
+		_ = c.conn.SetReadDeadline(time.Time{})
+		return c.fill()
+	}
+
+	hosts, err := o.statedHosts()
+	switch ended := errors.Is(err, io.EOF); {
+	case ended && o.certainty != certain:
+	case ended, errors.Is(err, errMalformed), errors.Is(err, errTooLarge), errors.Is(err, os.ErrDeadlineExceeded):
+		return c.server.decided(p.dest, p.via, allowlist.Decision{Reason: reasonOpening})
+	case err != nil:
+		return err
+	}
+	for _, host := range hosts {
+		if err := c.server.admitOpening(p.dest, p.via, host); err != nil {
+			return err
+		}
+	}
+	return flush()
+}
+
+// end passes on how the direction f ended: a clean end as a half-close, and an
+// error as a reset.
+func (t *tunnel) end(f, other *flow, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// A write in the other direction may have taken the error of a reset, and
+	// left this read a clean end.
+	if err == nil && !other.closed && wasReset(tcpOf(f.src)) {
+		err = syscall.ECONNRESET
+	}
+	var failed writeError
+	switch {
+	case err == nil:
+		f.closed = true
+		_ = f.dst.CloseWrite()
+	case errors.As(err, &failed):
+		// What dst sent before it went is still due to src, within a limit.
+		_ = f.src.SetWriteDeadline(time.Now().Add(t.client.server.handshakeTimeout))
+	default:
+		reset(t.client.conn)
+		reset(t.origin)
+	}
+	if t.err == nil && !errors.Is(err, net.ErrClosed) {
+		t.err = err
+	}
+	if t.ended++; t.ended < 2 {
+		return
+	}
+	tcpOf(t.origin).Close()
+	t.client.server.finish(t.passage, t.up.count, t.down.count, t.err)
+	t.client.close()
+}

@@ -1,0 +1,198 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/elazarl/goproxy"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/upstream"
+)
+
+// webDoor serves plain HTTP. It is made at the first such request, and ends
+// with the server's context.
+type webDoor struct {
+	server    *Server
+	goproxy   *goproxy.ProxyHttpServer
+	transport *http.Transport
+	arrivals  chan *webConn
+}
+
+type (
+	webConnKey  struct{}
+	exchangeKey struct{}
+)
+
+func (s *Server) newWebDoor() *webDoor {
+	d := &webDoor{server: s, arrivals: make(chan *webConn)}
+	d.transport = &http.Transport{
+		Proxy:                  d.proxyFor,
+		DialContext:            d.dial,
+		DisableCompression:     true,
+		ExpectContinueTimeout:  continueTimeout,
+		TLSHandshakeTimeout:    handshakeTimeout,
+		IdleConnTimeout:        poolTimeout,
+		MaxIdleConns:           maxPooled,
+		MaxIdleConnsPerHost:    maxPooled,
+		MaxResponseHeaderBytes: 8 * maxOpening,
+	}
+
+	// Not NewProxyHttpServer, whose defaults read the proxy variables and skip
+	// certificate checks. goproxy never sees a CONNECT, so it never dials.
+	quiet := log.New(io.Discard, "", 0)
+	d.goproxy = &goproxy.ProxyHttpServer{Tr: d.transport, Logger: quiet, KeepHeader: true, KeepDestinationHeaders: true}
+	d.goproxy.OnRequest().DoFunc(func(r *http.Request, ctx *goproxy.ProxyCtx) (*http.Request, *http.Response) {
+		x := exchangeOf(r.Context())
+		if err := x.admit(r); err != nil {
+			return r, answerFor(err)
+		}
+		ctx.RoundTripper = x
+		return r, nil
+	})
+	d.goproxy.OnResponse().DoFunc(func(resp *http.Response, ctx *goproxy.ProxyCtx) *http.Response {
+		if resp == nil {
+			return answerFor(ctx.Error)
+		}
+		return resp
+	})
+
+	server := &http.Server{
+		Handler:                      d,
+		ReadHeaderTimeout:            s.handshakeTimeout,
+		IdleTimeout:                  s.idleTimeout,
+		MaxHeaderBytes:               maxOpening,
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     quiet,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, webConnKey{}, conn)
+		},
+		// Close is also called while a handler runs; this comes after it.
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateClosed {
+				conn.(*webConn).release()
+			}
+		},
+	}
+	s.running.Go(func() {
+		_ = server.Serve(d) // until Accept fails
+		d.transport.CloseIdleConnections()
+	})
+	return d
+}
+
+// serve hands c to net/http. captured is zero for a client of the proxy port.
+func (d *webDoor) serve(c *client, captured allowlist.Dest) {
+	_ = c.conn.SetDeadline(time.Time{})
+	select {
+	case d.arrivals <- &webConn{stream: c.conn, client: c, captured: captured}:
+	case <-d.server.ctx.Done():
+		c.close()
+	}
+}
+
+// Accept, Close and Addr make the door the listener of its HTTP server.
+func (d *webDoor) Accept() (net.Conn, error) {
+	select {
+	case conn := <-d.arrivals:
+		return conn, nil
+	case <-d.server.ctx.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (d *webDoor) Close() error   { return nil }
+func (d *webDoor) Addr() net.Addr { return &net.TCPAddr{} }
+
+func (d *webDoor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	conn := r.Context().Value(webConnKey{}).(*webConn)
+	if r.Method != http.MethodConnect {
+		d.exchange(w, r, conn)
+		return
+	}
+	if err := conn.hijack(w); err == nil {
+		d.server.connect(conn.client, r.RequestURI, strings.Join(r.Header.Values("Via"), ", "))
+	}
+}
+
+// asRequest reports whether p goes to its outer proxy as a proxy request.
+func (p *passage) asRequest() bool {
+	return p.plain && p.outer != nil && p.outer.Scheme != upstream.SOCKS5
+}
+
+// proxyFor always says http, since dial has added any TLS.
+func (d *webDoor) proxyFor(r *http.Request) (*url.URL, error) {
+	if p := exchangeOf(r.Context()).passage; p.asRequest() {
+		return &url.URL{Scheme: "http", Host: p.outer.Addr.String()}, nil
+	}
+	return nil, nil
+}
+
+// dial ignores the transport's address, and goes where the gate said.
+func (d *webDoor) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	s, p := d.server, exchangeOf(ctx).passage
+	if !p.asRequest() {
+		conn, err := s.open(s.ctx, p)
+		if err != nil {
+			return nil, err
+		}
+		return &pooledConn{stream: conn}, nil
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, s.dialer.upstreamTimeout)
+	defer cancel()
+	return p.outer.Open(ctx, s.dialer.toOuter(p.outer))
+}
+
+// webConn is a client in the hands of net/http.
+type webConn struct {
+	stream
+	client   *client
+	captured allowlist.Dest
+	failed   atomic.Bool // a read failed, which a half-close does not do
+	spent    atomic.Bool // a request body is unread, so no request can follow
+}
+
+func (c *webConn) Read(p []byte) (int, error) {
+	if c.spent.Load() {
+		return 0, io.EOF
+	}
+	n, err := c.client.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) && !isTimeout(err) {
+		c.failed.Store(true)
+	}
+	return n, err
+}
+
+func (c *webConn) Close() error {
+	if c.spent.Load() {
+		return nil // release lingers first
+	}
+	return c.stream.Close()
+}
+
+func (c *webConn) release() {
+	if c.spent.Load() {
+		c.client.closeWith(nil)
+	}
+	c.client.close()
+}
+
+// hijack takes the client back from net/http, with the bytes read ahead.
+func (c *webConn) hijack(w http.ResponseWriter) error {
+	_, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return err
+	}
+	ahead := make([]byte, buffered.Reader.Buffered())
+	_, _ = io.ReadFull(buffered, ahead) // from memory
+	c.client.unread = append(ahead, c.client.unread...)
+	return nil
+}
