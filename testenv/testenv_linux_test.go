@@ -117,7 +117,7 @@ func TestSeenIncludesWhatIsQueued(t *testing.T) {
 
 func TestWebSocket(t *testing.T) {
 	o := testenv.NewOrigin(t).HTTP(nil)
-	socket, _, err := websocket.Dial(t.Context(), "wss://"+o.Name+"/ws", nil) //nolint:bodyclose // the socket owns the body
+	socket, _, err := websocket.Dial(t.Context(), "wss://"+o.Name+"/ws", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
