@@ -188,13 +188,7 @@ func TestDatagrams(t *testing.T) {
 		{"udp://169.254.0.0/16:*", "", "169.254.169.254:9", false},
 		{"udp://::/0:*", "", "[64:ff9b::7f00:1]:9", false},
 	} {
-		to, got := netip.MustParseAddrPort(c.dest), false
-		for _, s := range newList(t, c.allow, c.deny).Datagrams() {
-			if s.Prefix.Contains(to.Addr()) && s.First <= to.Port() && to.Port() <= s.Last {
-				got = s.Allowed
-				break
-			}
-		}
+		got := newList(t, c.allow, c.deny).DecideDatagram(mustDest(t, c.dest)).Allowed
 		if got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}

@@ -74,3 +74,23 @@ func (l *List) Datagrams() []Span {
 	slices.SortStableFunc(allows, func(a, b Span) int { return b.Prefix.Bits() - a.Prefix.Bits() })
 	return append(table, allows...)
 }
+
+// DecideDatagram answers for a UDP destination, as the table of [List.Datagrams] does.
+func (l *List) DecideDatagram(d Dest) Decision {
+	if !d.addr.IsValid() {
+		return Decision{Reason: Malformed}
+	}
+	for _, s := range l.Datagrams() {
+		if !s.Prefix.Contains(d.addr) || d.port < s.First || d.port > s.Last {
+			continue
+		}
+		if s.Allowed {
+			return allowBy(&s.Rule)
+		}
+		if s.Rule.kind != kindNone {
+			return denyBy(&s.Rule)
+		}
+		return Decision{Reason: l.classify(d.addr).class, Needs: "udp://" + d.String()}
+	}
+	return Decision{Reason: NoRule, Needs: "udp://" + d.String()}
+}

@@ -18,7 +18,6 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/hostaddr"
 	"github.com/postern/postern/internal/upstream"
 )
 
@@ -88,21 +87,24 @@ func New(o Options) (*Server, error) {
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.web = sync.OnceValue(s.newWebDoor)
-	s.SetPolicy(allowlist.Options{})
+	s.SetPolicy(allowlist.New(allowlist.Options{}))
 	return s, nil
 }
 
-// SetPolicy replaces the rules for new connections and requests, and returns
-// them indexed. The server supplies the host's own addresses.
-func (s *Server) SetPolicy(o allowlist.Options) *allowlist.List {
-	o.Own = hostaddr.Own
-	list := allowlist.New(o)
-	s.policy.Store(list)
-	return list
-}
+// SetPolicy replaces the rules for new connections and requests.
+func (s *Server) SetPolicy(list *allowlist.List) { s.policy.Store(list) }
 
 // Upstream names the outer proxies without their credentials, or returns "".
 func (s *Server) Upstream() string { return s.router.String() }
+
+// UpstreamAddrs returns the addresses of the outer proxies. A captured
+// connection to one is served as if it had come to [Server.Serve].
+func (s *Server) UpstreamAddrs() (addrs []allowlist.Dest) {
+	for _, p := range s.router.Proxies() {
+		addrs = append(addrs, p.Addr)
+	}
+	return addrs
+}
 
 // Serve offers HTTP, CONNECT and SOCKS5 on l.
 func (s *Server) Serve(l *net.TCPListener) { s.accept(l, s.serveDoor) }

@@ -1,0 +1,88 @@
+// Postern runs a command whose only way to the network is an allowlisting proxy.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/postern/postern/internal/event"
+)
+
+// Exit codes of postern's own.
+const (
+	exitNo     = 1   // check: something is denied
+	exitDenied = 77  // run --fail-on-deny
+	exitFailed = 125 // bad input, or postern itself failed
+)
+
+// exitCode is an outcome that needs no message.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
+
+func main() { os.Exit(execute()) }
+
+func execute() int {
+	root := &cobra.Command{
+		Use:           "postern",
+		Short:         "Run a command whose only way to the network is an allowlist",
+		Example:       "  postern run --allow github.com -- git fetch",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nsee: %s --help", err, cmd.CommandPath())
+	})
+	root.SetVersionTemplate("postern {{.Version}}\n")
+	root.AddCommand(runCommand(), serveCommand(), checkCommand(), &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run:   func(*cobra.Command, []string) { fmt.Println("postern", root.Version) },
+	})
+	addCompletion(root)
+
+	err := root.Execute()
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	printError(err)
+	return exitFailed
+}
+
+// addCompletion makes an unknown shell an error; cobra would print help and succeed.
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.Name() == "completion" {
+			cmd.RunE = func(*cobra.Command, []string) error { return errors.New("name a shell: bash, zsh, fish or powershell") }
+		}
+	}
+}
+
+// printError is the one place where errors reach the user.
+func printError(err error) {
+	var out strings.Builder
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		if line != "" {
+			out.WriteString("postern: " + event.Printable(strings.ReplaceAll(line, "\t", "  ")) + "\n")
+		}
+	}
+	fmt.Fprint(os.Stderr, out.String())
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/journal"
+	"github.com/postern/postern/internal/sigs"
+	"github.com/postern/postern/sandbox"
+)
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run a command that can reach only what the rules allow",
+		Example: `  postern run --allow github.com -- git fetch
+  postern run --allow registry.npmjs.org --fail-on-deny --log net.jsonl -- npm ci`,
+		DisableFlagsInUseLine: true,
+		RunE:                  run,
+	}
+	cmd.Flags().SetInterspersed(false) // what follows the command's name is the command's
+	config.AddFlags(cmd.Flags(), config.Run)
+	return cmd
+}
+
+func run(cmd *cobra.Command, args []string) error {
+	cfg, err := config.Load(cmd.Flags(), os.Environ())
+	if err != nil {
+		return err
+	}
+	if len(args) == 0 {
+		return errors.New("no command was given\nusage: postern " + cmd.Use)
+	}
+	c := newSandbox(cmd, cfg, args)
+	if cfg.Log != "" {
+		log, err := journal.OpenLog(cfg.Log)
+		if err != nil {
+			return err
+		}
+		defer log.Close()
+		c.Log = log
+	}
+
+	surviveClosedPipes()
+	if err := c.Start(); err != nil {
+		if failed, ok := errors.AsType[*sandbox.ExecError](err); ok {
+			printError(err)
+			return exitCode(failed.ExitCode())
+		}
+		return err
+	}
+	releaseFiles(c.ExtraFiles)
+
+	// Every stream is a file and the context never ends, so an error is the status.
+	result, _ := c.Wait()
+	switch {
+	case result.Signal != 0:
+		sigs.Die(result.Signal)
+	case result.ExitCode == 0 && result.Denied > 0 && cfg.FailOnDeny:
+		return exitCode(exitDenied)
+	}
+	return exitCode(result.ExitCode)
+}
+
+func newSandbox(cmd *cobra.Command, cfg *config.Config, args []string) *sandbox.Cmd {
+	c := sandbox.Command(cmd.Context(), args[0], args[1:]...)
+	c.Stdin, c.Stdout, c.Stderr, c.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, inheritedFiles()
+	c.StandIn, c.Messages = true, os.Stderr
+	c.Policy = sandbox.Policy{Allow: ruleTexts(cfg.Allow), Deny: ruleTexts(cfg.Deny), AllowPrivate: cfg.AllowPrivate}
+	c.AllowSockets, c.SetupTimeout, c.SyntheticRange = cfg.AllowSocket, cfg.SetupTimeout, cfg.SyntheticRange
+	c.Upstream, c.NoProxy, c.UpstreamTimeout = cfg.Upstream, cfg.NoProxy, cfg.UpstreamTimeout
+	for _, mode := range cfg.Mode {
+		c.Modes = append(c.Modes, sandbox.Mode(mode))
+	}
+	switch {
+	case cfg.Verbose:
+		c.Verbosity = sandbox.Verbose
+	case cfg.Quiet:
+		c.Verbosity = sandbox.Quiet
+	}
+	return c
+}
+
+func ruleTexts(rules []allowlist.Rule) []string {
+	texts := make([]string, len(rules))
+	for i, r := range rules {
+		texts[i] = r.String()
+	}
+	return texts
+}

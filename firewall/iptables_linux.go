@@ -1,0 +1,147 @@
+package firewall
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/postern/postern/internal/program"
+)
+
+// table is rules in the form that iptables -S prints.
+type table struct {
+	name  string
+	rules []string
+}
+
+func (t *table) add(format string, args ...any) {
+	t.rules = append(t.rules, fmt.Sprintf(format, args...))
+}
+
+// IPTables installs the capture with iptables and ip6tables, found on path, and
+// reads it back. Where the default back end fails, as on a kernel without
+// nftables, it tries the legacy one.
+func (c Capture) IPTables(path string) error {
+	var group errgroup.Group
+	for _, f := range c.Families {
+		group.Go(func() error {
+			name := "ip6tables"
+			if f.Own.Is4() {
+				name = "iptables"
+			}
+			tables := c.tables(f)
+			err := restore(path, name, tables)
+			if err != nil {
+				if name += "-legacy"; restore(path, name, tables) != nil {
+					return err
+				}
+			}
+			return readBack(path, name, tables)
+		})
+	}
+	return group.Wait()
+}
+
+func (c Capture) tables(f Family) []*table {
+	nat, filter := &table{name: "nat"}, &table{name: "filter"}
+	filter.add("-P OUTPUT DROP")
+	for _, p := range f.local() {
+		filter.add("-A OUTPUT -d %s -j ACCEPT", p)
+	}
+	if f.Own.Is6() {
+		// slirp4netns asks for the link address before it delivers an answer.
+		filter.add("-A OUTPUT -p ipv6-icmp -m icmp6 --icmpv6-type 136 -j ACCEPT")
+	}
+
+	// A datagram to port 53 goes to the resolver unless a rule lets it out.
+	toResolver := fmt.Sprintf("-p udp -m udp --dport %d -j REDIRECT --to-ports %[1]d", dnsPort)
+	for _, p := range f.local() {
+		nat.add("-A OUTPUT -d %s %s", p, toResolver)
+		nat.add("-A OUTPUT -d %s -j ACCEPT", p)
+	}
+	nat.add("-A OUTPUT -p tcp -j REDIRECT --to-ports %d", f.Port)
+	for _, s := range f.of(c.Datagrams) {
+		verdict, lookups := "DROP", toResolver
+		if s.Allowed {
+			verdict, lookups = "ACCEPT", "-j ACCEPT"
+		}
+		filter.add("-A OUTPUT -d %s -p udp -m udp --dport %d:%d -j %s", s.Prefix, s.First, s.Last, verdict)
+		if s.First <= dnsPort && dnsPort <= s.Last {
+			nat.add("-A OUTPUT -d %s %s", s.Prefix, lookups)
+		}
+	}
+	nat.add("-A OUTPUT %s", toResolver)
+
+	spans := f.of(c.Bridged)
+	if len(spans) == 0 {
+		return []*table{filter, nat}
+	}
+	mangle := &table{name: "mangle"}
+	toProxy := fmt.Sprintf("-j TPROXY --on-port %d --on-ip %s", f.Bridged, f.loopback())
+	mangle.add("-A PREROUTING -p tcp -m socket --transparent %s", toProxy)
+	mangle.add("-A PREROUTING -m socket --nowildcard -j ACCEPT")
+	for _, s := range spans {
+		mangle.add("-A PREROUTING -d %s -p tcp -m tcp --dport %d:%d %s", s.Prefix, s.First, s.Last, toProxy)
+	}
+	return []*table{filter, nat, mangle}
+}
+
+func restore(path, name string, tables []*table) error {
+	var script strings.Builder
+	for _, t := range tables {
+		fmt.Fprintf(&script, "*%s\n%s\nCOMMIT\n", t.name, strings.Join(t.rules, "\n"))
+	}
+	_, err := run(path, script.String(), name+"-restore")
+	return err
+}
+
+func readBack(path, name string, tables []*table) error {
+	for _, t := range tables {
+		listing, err := run(path, "", name, "-t", t.name, "-S")
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(outline(strings.Split(listing, "\n")), outline(t.rules)) {
+			return fmt.Errorf("%s: the %s table does not hold the rules that were set", name, t.name)
+		}
+	}
+	return nil
+}
+
+// outline reduces rules to their chains and targets, which every version of
+// iptables prints alike.
+func outline(rules []string) (steps []string) {
+	for _, rule := range rules {
+		words := strings.Fields(rule)
+		if jump := slices.Index(words, "-j"); jump > 1 && jump+1 < len(words) {
+			steps = append(steps, words[1]+" "+words[jump+1])
+		} else if len(words) == 3 && words[0] == "-P" && words[2] != "ACCEPT" {
+			steps = append(steps, rule)
+		}
+	}
+	return steps
+}
+
+// run has no time-out of its own: the set-up deadline ends this whole process.
+func run(path, input, name string, args ...string) (string, error) {
+	file, err := program.FindHelper(name, path)
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.Command(file, args...) //nolint:noctx // see above
+	// The legacy back end's lock is the namespace itself, so no other holder matters.
+	cmd.Env = []string{"PATH=" + path, "XTABLES_LOCKFILE=/proc/self/ns/net", "LC_ALL=C"}
+	cmd.Stdin = strings.NewReader(input)
+	out, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		said, _, _ := bytes.Cut(bytes.TrimSpace(exit.Stderr), []byte("\n"))
+		return "", fmt.Errorf("%s: %s", name, cmp.Or(string(said), exit.Error()))
+	}
+	return string(out), err
+}

@@ -1,0 +1,128 @@
+package child
+
+import (
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/firewall"
+	"github.com/postern/postern/internal/caps"
+	"github.com/postern/postern/internal/mounts"
+	"github.com/postern/postern/internal/proof"
+	"github.com/postern/postern/netns"
+)
+
+// initProcess is the state of the process inside.
+type initProcess struct {
+	control int // the control socket's number at the start: the command's descriptors are below it
+	wire    *wire[report, order]
+	orders  chan order
+	spec    *Spec
+	network network
+}
+
+// runInit never returns.
+func runInit(control int) {
+	w, err := newWire[report, order](control)
+	if err != nil {
+		unix.Exit(exitLost)
+	}
+	p := &initProcess{control: control, wire: w, orders: make(chan order)}
+	go p.listen()
+	signals := catchSignals()
+
+	p.spec = (<-p.orders).Spec
+	p.step(StepMounts, mounts.Detach)
+	if p.spec.PID {
+		p.step(StepProc, mounts.Proc)
+	}
+	p.buildNetwork()
+	p.buildFiles()
+
+	// Capabilities and filters belong to a thread. This one takes on the
+	// command's, proves them, passes them on to the command, and ends.
+	started := make(chan *job)
+	go func() {
+		runtime.LockOSThread()
+		p.step(StepRestrict, p.restrict)
+		p.step(StepProof, p.prove)
+		p.send(report{Proven: true})
+		started <- p.start((<-p.orders).Command, signals())
+	}()
+	p.supervise(<-started)
+}
+
+// listen passes on postern's orders, and ends everything when postern goes.
+func (p *initProcess) listen() {
+	for {
+		o, err := p.wire.receive()
+		if err != nil {
+			exit(exitLost)
+		}
+		p.orders <- o
+	}
+}
+
+func (p *initProcess) send(r report, fds ...int) {
+	if p.wire.send(r, fds...) != nil {
+		exit(exitLost)
+	}
+}
+
+// step announces a step, so that postern can name it if it stalls, and does not
+// return if it fails.
+func (p *initProcess) step(name Step, do func() error) {
+	p.send(report{Step: name})
+	if err := do(); err != nil {
+		p.fail(name, err)
+	}
+}
+
+func (p *initProcess) fail(name Step, err error) {
+	p.send(report{Failure: failure(name, err)})
+	exit(exitLost)
+}
+
+func (p *initProcess) buildFiles() {
+	root := os.Geteuid() == 0
+	p.step(StepFiles, func() error {
+		files := netns.ResolverFiles()
+		if !root {
+			mounts.AddSSHConfigs(files)
+			mounts.AddAccount(files, p.spec.User, p.spec.Home, p.spec.Shell)
+		}
+		return mounts.Replace(files)
+	})
+	p.step(StepSockets, p.spec.Sockets.Hide)
+	if root {
+		p.step(StepKernel, mounts.ProtectKernel)
+	}
+}
+
+func (p *initProcess) restrict() error {
+	// The other threads keep their capabilities, so the command must not trace them.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl(PR_SET_DUMPABLE)", err)
+	}
+	if !p.spec.PID {
+		if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+			return os.NewSyscallError("prctl(PR_SET_CHILD_SUBREAPER)", err)
+		}
+	}
+	if err := firewall.RefuseSideDoors(); err != nil {
+		return err
+	}
+	return caps.Limit(p.spec.Keep)
+}
+
+func (p *initProcess) prove() error {
+	// First, since the last probe would leave the machine if there were no wall.
+	if err := p.spec.Canaries.Unreachable(); err != nil {
+		return err
+	}
+	if err := proof.Door(p.network.door); err != nil || !p.spec.Outside.IsValid() {
+		return err
+	}
+	return proof.Captured(p.spec.Outside)
+}

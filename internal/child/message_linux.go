@@ -1,0 +1,144 @@
+package child
+
+import (
+	"errors"
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/firewall"
+	"github.com/postern/postern/internal/caps"
+	"github.com/postern/postern/internal/mounts"
+	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/proof"
+	"github.com/postern/postern/internal/terminal"
+)
+
+// Wall is how the network is closed.
+type Wall int
+
+const (
+	// Captured is a namespace with no link, whose traffic nftables redirects.
+	Captured Wall = iota
+	// Uncaptured is the same without the redirection.
+	Uncaptured
+	// Slirp is a namespace on slirp4netns, behind iptables.
+	Slirp
+)
+
+// Step names a part of the set-up, for the user who is told that it failed or stalled.
+type Step string
+
+// The steps, in order.
+const (
+	StepNamespaces Step = "making the namespaces"
+	StepMounts     Step = "taking over the mounts"
+	StepProc       Step = "mounting /proc"
+	StepLoopback   Step = "setting up the loopback device"
+	StepListeners  Step = "opening the listeners"
+	StepNFTables   Step = "setting the nftables rules"
+	StepIPTables   Step = "setting the iptables rules"
+	StepSlirp      Step = "starting slirp4netns"
+	StepRoutes     Step = "setting the routes"
+	StepFiles      Step = "replacing the resolver files"
+	StepSockets    Step = "hiding the host's sockets"
+	StepKernel     Step = "making /proc/sys and /sys read-only"
+	StepRestrict   Step = "dropping privileges"
+	StepProof      Step = "proving the confinement"
+	StepCommand    Step = "starting the command"
+)
+
+// Spec is what to build.
+type Spec struct {
+	Wall       Wall
+	PID        bool     // the process is the first of a PID namespace
+	Keep       caps.Set // for the command
+	HelperPath string
+
+	Bridges   []netip.AddrPort // each gets a listener
+	Wide      []firewall.Span  // bridges too wide for that
+	Datagrams []firewall.Span
+
+	Sockets           mounts.Sockets
+	User, Home, Shell string
+
+	Canaries *proof.Canaries
+	Outside  netip.AddrPort // a destination that the capture must take
+}
+
+// Command is what to run.
+type Command struct {
+	Path      string
+	Args, Env []string
+	Dir       string
+	Role      terminal.Role
+}
+
+// ListenerKind says what arrives on a listener.
+type ListenerKind int
+
+// The kinds of listener.
+const (
+	Door       ListenerKind = iota // proxy requests
+	Redirected                     // connections that the firewall took
+	InPlace                        // connections to the listener's own address
+	Resolver                       // DNS datagrams
+)
+
+// order goes from postern to the init process. One field is set.
+type order struct {
+	Spec    *Spec
+	Linked  bool // slirp4netns is ready
+	Command *Command
+	Signal  *signalOrder
+	Resume  *resumeOrder
+	Kill    bool
+}
+
+type signalOrder struct {
+	Signal unix.Signal
+	// Caught is set for a signal that postern received, and so perhaps the command too.
+	Caught bool
+}
+
+type resumeOrder struct{ Foreground bool }
+
+// report goes from the init process to postern. One field is set.
+type report struct {
+	Step      Step
+	Failure   *Failure
+	Listeners []ListenerKind // with as many descriptors
+	Link      bool           // with the network and user namespaces
+	Proven    bool
+	Started   bool
+	Relay     unix.Signal // for postern's process group
+	Status    *waitStatus
+}
+
+// waitStatus is a struct because gob omits a pointer to zero.
+type waitStatus struct{ Raw unix.WaitStatus }
+
+// Failure is a step that went wrong.
+type Failure struct {
+	Step    Step
+	Text    string
+	Errno   unix.Errno // 0 if the cause is none
+	Missing bool       // a helper program is not installed
+}
+
+func (f *Failure) Error() string { return f.Text }
+
+func (f *Failure) Unwrap() error {
+	switch {
+	case f.Missing:
+		return program.ErrMissing
+	case f.Errno != 0:
+		return f.Errno
+	}
+	return nil
+}
+
+func failure(step Step, err error) *Failure {
+	errno, _ := errors.AsType[unix.Errno](err)
+	return &Failure{Step: step, Text: err.Error(), Errno: errno, Missing: errors.Is(err, program.ErrMissing)}
+}

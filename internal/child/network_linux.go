@@ -1,0 +1,142 @@
+package child
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/firewall"
+	"github.com/postern/postern/netns"
+)
+
+const dnsPort = 53
+
+// network is what has been made inside the namespace.
+type network struct {
+	own      []netip.Addr
+	door     netip.AddrPort
+	families []firewall.Family
+
+	// The listeners, until they are handed over.
+	kinds []ListenerKind
+	fds   []int
+}
+
+func (p *initProcess) buildNetwork() {
+	n, spec := &p.network, p.spec
+	p.step(StepLoopback, func() (err error) {
+		n.own, err = netns.RaiseLoopback()
+		return err
+	})
+	p.step(StepListeners, func() error { return n.listen(spec) })
+	for len(n.fds) > 0 {
+		batch := min(len(n.fds), maxRights)
+		p.send(report{Listeners: n.kinds[:batch]}, n.fds[:batch]...)
+		closeAll(n.fds[:batch])
+		n.kinds, n.fds = n.kinds[batch:], n.fds[batch:]
+	}
+
+	capture := firewall.Capture{Families: n.families, Bridged: spec.Wide, Datagrams: spec.Datagrams}
+	switch spec.Wall {
+	case Captured:
+		p.step(StepNFTables, capture.NFTables)
+		p.step(StepRoutes, func() error { return netns.RouteToLoopback(n.own) })
+	case Slirp:
+		p.step(StepIPTables, func() error { return capture.IPTables(spec.HelperPath) })
+		p.step(StepSlirp, p.awaitLink)
+		p.step(StepRoutes, func() error { return netns.RouteToSlirp(n.own) })
+	case Uncaptured:
+	}
+}
+
+// listen opens the fixed ports before those that the kernel picks.
+func (n *network) listen(spec *Spec) (err error) {
+	loopbacks := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}[:len(n.own)]
+	open := func(kind ListenerKind, addr netip.Addr, port uint16, transparent bool) uint16 {
+		if err == nil {
+			port, err = n.open(kind, netip.AddrPortFrom(addr, port), transparent)
+		}
+		return port
+	}
+	if resolver := netip.AddrPortFrom(loopbacks[0], dnsPort); !slices.Contains(spec.Bridges, resolver) {
+		open(InPlace, resolver.Addr(), dnsPort, false)
+	}
+	for _, at := range spec.Bridges {
+		if at.Addr().Is4() || len(loopbacks) > 1 {
+			open(InPlace, at.Addr(), at.Port(), false)
+		}
+	}
+	for i, addr := range loopbacks {
+		open(Resolver, addr, dnsPort, false)
+		family := firewall.Family{Own: n.own[i], Port: open(Redirected, addr, 0, false)}
+		if len(spec.Wide) > 0 {
+			family.Bridged = open(InPlace, addr, 0, true)
+		}
+		n.families = append(n.families, family)
+	}
+	n.door = netip.AddrPortFrom(loopbacks[0], open(Door, loopbacks[0], 0, false))
+	return err
+}
+
+// open makes a listener and returns its port.
+func (n *network) open(kind ListenerKind, at netip.AddrPort, transparent bool) (uint16, error) {
+	family, socketType := unix.AF_INET6, unix.SOCK_STREAM
+	var sockaddr unix.Sockaddr = &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
+	if at.Addr().Is4() {
+		family, sockaddr = unix.AF_INET, &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
+	}
+	if kind == Resolver {
+		socketType = unix.SOCK_DGRAM
+	}
+	fd, err := unix.Socket(family, socketType|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, os.NewSyscallError("socket", err)
+	}
+	n.kinds, n.fds = append(n.kinds, kind), append(n.fds, fd)
+	if transparent {
+		err = unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_TRANSPARENT, 1) // it covers IPv6 too
+	}
+	if err == nil {
+		err = unix.Bind(fd, sockaddr)
+	}
+	if err == nil && kind != Resolver {
+		err = unix.Listen(fd, math.MaxUint16) // the kernel caps it at somaxconn
+	}
+	if err == nil {
+		sockaddr, err = unix.Getsockname(fd)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("listening on %s: %w", at, err)
+	}
+	if v4, ok := sockaddr.(*unix.SockaddrInet4); ok {
+		return uint16(v4.Port), nil
+	}
+	return uint16(sockaddr.(*unix.SockaddrInet6).Port), nil
+}
+
+// awaitLink has postern attach slirp4netns, which must run outside.
+func (p *initProcess) awaitLink() error {
+	netNS, netErr := unix.Open("/proc/self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	userNS, userErr := unix.Open("/proc/self/ns/user", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if errors.Is(userErr, unix.ENOENT) { // a kernel without them; postern will not use it
+		userNS, userErr = unix.FcntlInt(uintptr(netNS), unix.F_DUPFD_CLOEXEC, 0)
+	}
+	if err := errors.Join(netErr, userErr); err != nil {
+		return fmt.Errorf("opening /proc/self/ns: %w", err)
+	}
+	defer closeAll([]int{netNS, userNS})
+	p.send(report{Link: true}, netNS, userNS)
+	<-p.orders
+	return nil
+}
+
+func closeAll(fds []int) {
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
+}

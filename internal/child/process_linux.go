@@ -1,0 +1,235 @@
+package child
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/seccomp"
+	"github.com/postern/postern/internal/terminal"
+	"github.com/postern/postern/netns"
+)
+
+// killGrace is how long the init process has to end the command's processes
+// before it is killed itself.
+const killGrace = 2 * time.Second
+
+// Process is postern's handle on an init process. One goroutine calls Build,
+// Start and Wait in turn, or Abandon; any may call Signal and Kill.
+type Process struct {
+	wire *wire[order, report]
+	set  netns.Set
+	step Step
+
+	mu  sync.Mutex
+	pid int // 0 once reaped
+}
+
+// Spawn starts an init process in new namespaces. files become the command's
+// descriptors, from 0 up; a nil one stays closed.
+func Spawn(set netns.Set, files []*os.File) (*Process, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, failure(StepNamespaces, os.NewSyscallError("socketpair", err))
+	}
+	defer unix.Close(pair[1])
+	p := &Process{set: set, step: StepNamespaces}
+	if p.wire, err = newWire[order, report](pair[0]); err != nil {
+		return nil, failure(StepNamespaces, err)
+	}
+
+	var fds []uintptr
+	for _, f := range files {
+		fds = append(fds, f.Fd()) // closedFile for nil
+	}
+	fds = append(fds, uintptr(pair[1]))
+	if seccomp.Active() {
+		p.pid, err = spawn(launcherName, set, fds, nil)
+	} else {
+		p.pid, err = spawnInit(set, fds, 0)
+	}
+	runtime.KeepAlive(files)
+	if err != nil {
+		p.wire.close()
+		return nil, failure(StepNamespaces, err)
+	}
+	return p, nil
+}
+
+// Host is postern's part in the set-up.
+type Host struct {
+	// Serve takes over a listener. The proof needs it to answer.
+	Serve func(ListenerKind, *os.File) error
+	// Link starts slirp4netns. The files are closed when it returns.
+	Link func(ctx context.Context, netNS, userNS *os.File) error
+}
+
+// Build returns nil once the wall is proven. Any other result is a *Failure.
+func (p *Process) Build(ctx context.Context, spec *Spec, host Host) error {
+	return p.converse(ctx, order{Spec: spec}, func(r report) (bool, error) {
+		switch {
+		case len(r.Listeners) > 0:
+			files, err := p.wire.take(len(r.Listeners))
+			for i, f := range files {
+				if err == nil {
+					err = host.Serve(r.Listeners[i], f)
+				}
+				f.Close()
+			}
+			return false, err
+		case r.Link:
+			return false, p.link(ctx, host)
+		}
+		return r.Proven, nil
+	})
+}
+
+func (p *Process) link(ctx context.Context, host Host) error {
+	files, err := p.wire.take(2)
+	if err != nil {
+		return err
+	}
+	defer files[0].Close()
+	defer files[1].Close()
+	userNS := files[1]
+	if !p.set.User {
+		userNS = nil
+	}
+	if err := host.Link(ctx, files[0], userNS); err != nil {
+		return err
+	}
+	return p.wire.send(order{Linked: true})
+}
+
+// Start starts the command. A *Failure with an Errno is the result of exec.
+func (p *Process) Start(ctx context.Context, c *Command) error {
+	p.step = StepCommand
+	return p.converse(ctx, order{Command: c}, func(r report) (bool, error) { return r.Started, nil })
+}
+
+// converse sends an order, and handles reports until one is the last or ctx ends.
+func (p *Process) converse(ctx context.Context, o order, handle func(report) (last bool, err error)) error {
+	stop := context.AfterFunc(ctx, func() { _ = p.wire.conn.SetDeadline(time.Now()) })
+	defer stop()
+	// If the process has gone, its last report says why.
+	_ = p.wire.send(o)
+	for {
+		r, err := p.wire.receive()
+		last := false
+		switch {
+		case err != nil && ctx.Err() == nil && !errors.Is(err, unix.EMFILE):
+			err = p.death()
+		case err != nil:
+		case r.Failure != nil:
+			return r.Failure
+		case r.Step != "":
+			p.step = r.Step
+		default:
+			last, err = handle(r)
+		}
+		switch {
+		case last && stop():
+			return nil
+		case errors.Is(ctx.Err(), context.DeadlineExceeded):
+			return &Failure{Step: p.step, Text: "no answer before the set-up deadline", Errno: unix.ETIMEDOUT}
+		case ctx.Err() != nil:
+			return failure(p.step, ctx.Err())
+		case err != nil:
+			return failure(p.step, err)
+		}
+	}
+}
+
+// death says how a process ended that closed its socket without a word.
+func (p *Process) death() error {
+	status := p.reap()
+	what := "the sandbox's first process"
+	if p.step == StepNamespaces {
+		what = p.set.String() + ": the caller"
+	}
+	if status.Signaled() {
+		return fmt.Errorf("%s was killed by %s", what, unix.SignalName(status.Signal()))
+	}
+	return fmt.Errorf("%s exited with status %d", what, status.ExitStatus())
+}
+
+// Abandon ends the process at once. It is for when no command has started.
+func (p *Process) Abandon() {
+	p.wire.close()
+	p.kill(unix.SIGKILL)
+	p.reap()
+}
+
+// Wait returns the command's status when it, and all that it started, has ended.
+func (p *Process) Wait(term *terminal.Terminal) syscall.WaitStatus {
+	defer p.wire.close()
+	for {
+		r, err := p.wire.receive()
+		switch {
+		case err != nil:
+			// The command has died with the init process.
+			if status := p.reap(); status.Signaled() {
+				return syscall.WaitStatus(status)
+			}
+			return syscall.WaitStatus(unix.SIGKILL)
+		case r.Relay != 0:
+			_ = unix.Kill(0, r.Relay)
+		case r.Status != nil && r.Status.Raw.Stopped():
+			term.MirrorStop(r.Status.Raw.StopSignal())
+			_ = p.wire.send(order{Resume: &resumeOrder{Foreground: term.InForeground()}})
+		case r.Status != nil:
+			p.reap()
+			return syscall.WaitStatus(r.Status.Raw)
+		}
+	}
+}
+
+// Signal sends sig to the command. caught says that postern received it: the
+// command is then spared a second copy of a signal to the whole process group.
+func (p *Process) Signal(sig syscall.Signal, caught bool) error {
+	if p.wire.send(order{Signal: &signalOrder{sig, caught}}) != nil {
+		return os.ErrProcessDone
+	}
+	return nil
+}
+
+// Kill ends the command and all that it started.
+func (p *Process) Kill() {
+	p.kill(unix.SIGCONT) // without a PID namespace, the command can stop its init
+	time.AfterFunc(killGrace, func() { p.kill(unix.SIGKILL) })
+	_ = p.wire.send(order{Kill: true})
+}
+
+func (p *Process) kill(sig unix.Signal) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.pid != 0 {
+		_ = unix.Kill(p.pid, sig)
+	}
+}
+
+// reap waits for a process that is ending, and kills one that takes too long.
+func (p *Process) reap() unix.WaitStatus {
+	p.mu.Lock()
+	pid := p.pid
+	p.mu.Unlock()
+	if pid == 0 {
+		return 0
+	}
+	defer time.AfterFunc(killGrace, func() { p.kill(unix.SIGKILL) }).Stop()
+	// The pid stays ours, and safe to signal, until the second call.
+	for unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR {
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pid = 0
+	status, _ := wait(pid) // an embedder that reaps every child leaves no status
+	return status
+}

@@ -1,0 +1,142 @@
+package child
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/sigs"
+	"github.com/postern/postern/netns"
+)
+
+// The names that the processes run under. Neither holds "postern", so that
+// "pkill -f postern" does not look like a signal to the whole process group.
+const (
+	initName     = "sandbox-init"
+	launcherName = "sandbox-launcher"
+)
+
+// roleVariable holds the control socket's number and the namespaces to make.
+const (
+	roleVariable = "_POSTERN_CHILD"
+	roleFormat   = "%d %t %t"
+)
+
+// exitLost is the status of a process that can no longer tell postern anything.
+const exitLost = 125
+
+func init() {
+	if len(os.Args) != 1 || os.Args[0] != initName && os.Args[0] != launcherName {
+		return
+	}
+	var control int
+	var set netns.Set
+	if _, err := fmt.Sscanf(os.Getenv(roleVariable), roleFormat, &control, &set.User, &set.PID); err != nil {
+		return
+	}
+	// In a set-uid embedder this would run anyone's command with its privileges.
+	if os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
+		os.Exit(exitLost)
+	}
+	if os.Args[0] == launcherName {
+		runLauncher(control, set)
+	}
+	runInit(control)
+}
+
+// spawn starts this executable under name. The last of files is the control socket.
+func spawn(name string, set netns.Set, files []uintptr, attr *syscall.SysProcAttr) (int, error) {
+	// Not postern's own environment, which may hold the outer proxy's password.
+	env := []string{roleVariable + "=" + fmt.Sprintf(roleFormat, len(files)-1, set.User, set.PID), "GOMAXPROCS=2"}
+	if path, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok {
+		env = append(env, "LD_LIBRARY_PATH="+path) // an embedder may need it to start
+	}
+	return syscall.ForkExec("/proc/self/exe", []string{name}, &syscall.ProcAttr{Env: env, Files: files, Sys: attr})
+}
+
+// spawnInit starts the init process in new namespaces.
+func spawnInit(set netns.Set, files []uintptr, parentDeath unix.Signal) (int, error) {
+	attr, err := set.Attr()
+	if err != nil {
+		return 0, err
+	}
+	attr.Pdeathsig = parentDeath
+	pid, err := spawn(initName, set, files, attr)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", set, err)
+	}
+	return pid, nil
+}
+
+// runLauncher makes the namespaces in postern's place, since an outer seccomp
+// filter may kill or stall whoever asks. It then stands for the init process:
+// each ends with the other.
+func runLauncher(control int, set netns.Set) {
+	spawned := make(chan struct{})
+	go exitWithPostern(control, spawned)
+	signal.Notify(make(chan os.Signal, 1), sigs.Forwarded()...) // they are not for this process
+
+	files := make([]uintptr, control+1)
+	for fd := range files {
+		files[fd] = uintptr(fd)
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
+			files[fd] = closedFile // a gap, which the runtime may have filled
+		}
+	}
+	runtime.LockOSThread() // the parent-death signal follows the thread
+	pid, err := spawnInit(set, files, unix.SIGKILL)
+	if err != nil {
+		if w, wireErr := newWire[report, order](control); wireErr == nil {
+			_ = w.send(report{Failure: failure(StepNamespaces, err)})
+		}
+		unix.Exit(exitLost)
+	}
+	close(spawned)
+	releaseInherited(control)
+	status, _ := wait(pid)
+	if status.Signaled() {
+		sigs.Die(status.Signal())
+	}
+	unix.Exit(status.ExitStatus())
+}
+
+// exitWithPostern ends a launcher that is stalled when postern goes.
+func exitWithPostern(control int, spawned <-chan struct{}) {
+	for hangUp := []unix.PollFd{{Fd: int32(control)}}; hangUp[0].Revents == 0; {
+		_, _ = unix.Poll(hangUp, -1)
+	}
+	select {
+	case <-spawned: // the init process cleans up first
+	default:
+		unix.Exit(exitLost)
+	}
+}
+
+// closedFile in a list of descriptors leaves that number closed.
+const closedFile = ^uintptr(0)
+
+// releaseInherited lets go of the command's descriptors, all of which are below
+// control, so that a pipe ends when the command closes it.
+func releaseInherited(control int) {
+	placeholder, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	for fd := range control {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Dup3(placeholder, fd, unix.O_CLOEXEC)
+		}
+	}
+	unix.Close(placeholder)
+}
+
+func wait(pid int) (status unix.WaitStatus, err error) {
+	for err = unix.EINTR; err == unix.EINTR; {
+		_, err = unix.Wait4(pid, &status, 0, nil)
+	}
+	return status, err
+}

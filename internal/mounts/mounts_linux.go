@@ -1,0 +1,87 @@
+// Package mounts shapes the command's view of the file system. Except for
+// [Listening], its functions run in a mount namespace of their own.
+package mounts
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// staging is covered for a moment to make files in, since TMPDIR may be
+// anything. It exists wherever /proc does, and holds nothing that is replaced.
+const staging = "/proc/sys"
+
+func mount(source, target, fstype string, flags uintptr, data string) error {
+	if err := unix.Mount(source, target, fstype, flags, data); err != nil {
+		return &os.PathError{Op: "mount", Path: target, Err: err}
+	}
+	return nil
+}
+
+// Detach keeps this namespace's mounts from the host. The host's still arrive.
+func Detach() error { return mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "") }
+
+// Proc mounts the /proc of the calling process's PID namespace.
+func Proc() error {
+	return mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
+}
+
+// Replace covers each file with a copy of the given contents, owned by the
+// caller. A symlink is covered itself, so it may dangle. A missing file stays so.
+func Replace(files map[string]string) error {
+	if err := mount("tmpfs", staging, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755"); err != nil {
+		return err
+	}
+	n := 0
+	for path, contents := range files {
+		n++
+		source := staging + "/" + strconv.Itoa(n)
+		// The umask must not hide it from the users that root switches to.
+		if err := errors.Join(os.WriteFile(source, []byte(contents), 0o644), os.Chmod(source, 0o644)); err != nil {
+			return err
+		}
+		err := withHandle(path, func(target string, _ *unix.Stat_t) error { return unix.Mount(source, target, "", unix.MS_BIND, "") })
+		if err != nil && !unreachable(err) {
+			return err
+		}
+	}
+	return os.NewSyscallError("umount", unix.Unmount(staging, unix.MNT_DETACH))
+}
+
+// withHandle calls use with a name for the very file at path, even a symlink.
+func withHandle(path string, use func(handle string, stat *unix.Stat_t) error) error {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err == nil {
+		defer unix.Close(fd)
+		var stat unix.Stat_t
+		if err = unix.Fstat(fd, &stat); err == nil {
+			err = use(handle(fd), &stat)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("mount %s: %w", path, err)
+	}
+	return nil
+}
+
+func handle(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// unreachable reports an error that the command would meet at the same path.
+func unreachable(err error) bool {
+	errno, _ := errors.AsType[unix.Errno](err)
+	switch errno {
+	case unix.ENOENT, unix.EACCES, unix.ENOTDIR, unix.ELOOP, unix.ENAMETOOLONG, unix.ESTALE, unix.ENOTCONN:
+		return true
+	}
+	return false
+}
+
+// within reports whether path is dir or below it. Both are clean.
+func within(path, dir string) bool {
+	return path == dir || dir == "/" || strings.HasPrefix(path, dir+"/")
+}

@@ -1,0 +1,63 @@
+package netns
+
+import (
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+)
+
+// ResolverFiles returns, by path, the contents that must stand in for the host's
+// files so that every lookup goes to postern's resolver on 127.0.0.1.
+func ResolverFiles() map[string]string {
+	// With no search line, resolvers would search the domain of the host's name.
+	files := map[string]string{"/etc/resolv.conf": "nameserver 127.0.0.1\nsearch .\n"}
+	hostname, _ := os.Hostname()
+	for path, rewrite := range map[string]func(string) string{
+		"/etc/nsswitch.conf": filesThenDNS,
+		"/etc/hosts":         func(text string) string { return loopbackHosts(text, hostname) },
+	} {
+		// What is missing or unreadable is so to the command too.
+		if text, err := os.ReadFile(path); err == nil {
+			if inside := rewrite(string(text)); inside != string(text) {
+				files[path] = inside
+			}
+		}
+	}
+	return files
+}
+
+// filesThenDNS takes out resolve, mdns and the like, which ask daemons on the host.
+func filesThenDNS(nsswitch string) string {
+	var out strings.Builder
+	for line := range strings.Lines(nsswitch) {
+		database, sources, _ := strings.Cut(line, ":")
+		if strings.EqualFold(strings.TrimSpace(database), "hosts") && !slices.Equal(strings.Fields(sources), []string{"files", "dns"}) {
+			line = "hosts: files dns\n"
+		}
+		out.WriteString(line)
+	}
+	return out.String()
+}
+
+// loopbackHosts keeps the lines for loopback addresses. Another would lead a
+// client to an address, where the rules have the name. The host's own name still
+// resolves, since Java and sudo look it up.
+func loopbackHosts(hosts, hostname string) string {
+	var out strings.Builder
+	named := hostname == ""
+	for line := range strings.Lines(hosts) {
+		entry, _, _ := strings.Cut(line, "#")
+		if fields := strings.Fields(entry); len(fields) > 0 {
+			if addr, err := netip.ParseAddr(fields[0]); err != nil || !addr.IsLoopback() {
+				continue
+			}
+			named = named || slices.ContainsFunc(fields[1:], func(name string) bool { return strings.EqualFold(name, hostname) })
+		}
+		out.WriteString(strings.TrimSuffix(line, "\n") + "\n")
+	}
+	if !named {
+		out.WriteString("127.0.1.1 " + hostname + "\n")
+	}
+	return out.String()
+}

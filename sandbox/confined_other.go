@@ -1,0 +1,26 @@
+//go:build !linux
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"syscall"
+)
+
+func (r *run) worthTrying(t try) bool { return !t.uncaptured }
+
+func (r *run) setUpConfined(context.Context, try) error {
+	return &attemptError{"choosing a mechanism", errors.ErrUnsupported}
+}
+
+func diagnose(attempts []Attempt) *SetupError {
+	return &SetupError{
+		Attempts: attempts,
+		Cause:    "no enforcing mode exists on " + runtime.GOOS,
+		Remedies: append([]string{"to enforce: run postern in a Linux container or virtual machine"}, overrides...),
+	}
+}
+
+func diesWithParent() *syscall.SysProcAttr { return nil }

@@ -1,0 +1,55 @@
+package sandbox
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+)
+
+const (
+	activeVariable = "POSTERN_ACTIVE"
+	noProxy        = "localhost,127.0.0.1,::1"
+)
+
+// environ returns the environment that os/exec would give the command.
+func environ(c *Cmd) []string { return (&exec.Cmd{Env: c.Env, Dir: c.Dir}).Environ() }
+
+// commandEnv points env at the proxy at door. The variables that named the outer
+// proxy go, and with them its credentials.
+func commandEnv(env []string, mode Mode, door string) []string {
+	env = slices.DeleteFunc(slices.Clone(env), func(kv string) bool {
+		name, _, _ := strings.Cut(kv, "=")
+		return name == activeVariable || mode != Off && (strings.HasPrefix(name, "POSTERN_") || isProxyVariable(name))
+	})
+	if mode != Off {
+		for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"} {
+			env = append(env, name+"=http://"+door, strings.ToLower(name)+"=http://"+door)
+		}
+		env = append(env, "NO_PROXY="+noProxy, "no_proxy="+noProxy)
+	}
+	return append(env, activeVariable+"="+string(mode))
+}
+
+// isProxyVariable covers the standard names, and the tools' own that override them.
+func isProxyVariable(name string) bool {
+	name = strings.ToLower(name)
+	for _, tool := range []string{"npm_config_", "yarn_", "pip_", "cargo_", "global_agent_", "docker_"} {
+		if rest, ok := strings.CutPrefix(name, tool); ok && rest == "proxy" {
+			return true
+		} else if ok {
+			name = rest
+		}
+	}
+	return slices.Contains([]string{
+		"http_proxy", "https_proxy", "all_proxy", "ftp_proxy", "socks_proxy", "grpc_proxy", "rsync_proxy", "no_proxy", "noproxy",
+	}, name)
+}
+
+func getenv(env []string, name string) string {
+	for _, kv := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(kv, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}

@@ -1,0 +1,226 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/hostaddr"
+	"github.com/postern/postern/internal/journal"
+	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/sigs"
+)
+
+// run is one use of a Cmd.
+type run struct {
+	cmd     *Cmd
+	ctx     context.Context
+	path    string
+	env     []string // as the caller gave it
+	list    *allowlist.List
+	sockets []string
+	streams *streams
+	journal *journal.Journal
+
+	result Result
+	wall   wall
+	proxy  *gatedProxy
+	undo   []func() // run last to first, at the end
+	waited sync.Once
+}
+
+// wall is a mode that is ready for the command: enforcing or not.
+type wall interface {
+	// start runs the command. If it fails, nothing is left to clean up.
+	start(ctx context.Context) error
+	// signal is told whether this process caught sig, and so perhaps the command too.
+	signal(sig syscall.Signal, caught bool) error
+	kill()
+	wait() syscall.WaitStatus
+}
+
+// Start confines the command, proves that, and starts it. The error is a
+// *[SetupError] if no mode works here, and an *[ExecError] if the program
+// cannot run; any other is bad input or the context's. After a success, call Wait.
+func (c *Cmd) Start() error {
+	if c.run != nil {
+		return errors.New("the command was already started")
+	}
+	r := &run{cmd: c, ctx: cmp.Or(c.ctx, context.Background())}
+	if err := r.start(); err != nil {
+		r.finish()
+		return err
+	}
+	c.run = r
+	return nil
+}
+
+func (r *run) start() error {
+	c := r.cmd
+	modes, err := r.prepare()
+	if err != nil {
+		return err
+	}
+	if r.streams, err = openStreams(c); err != nil {
+		return err
+	}
+	r.undo = append(r.undo, r.streams.close)
+	r.journal = journal.New(journal.Options{
+		Log: r.streams.shared(c.Log), Messages: r.streams.shared(c.Messages), Quiet: c.Verbosity <= Quiet, Verbose: c.Verbosity >= Verbose,
+	})
+	note, err := r.choose(modes)
+	if err != nil {
+		return err
+	}
+
+	start := event.Start{Mode: string(r.result.Mode), Enforced: r.result.Mode.Enforced(), Skipped: []event.Skipped{}}
+	for _, a := range r.result.Skipped {
+		start.Skipped = append(start.Skipped, event.Skipped{Mode: string(a.Mode), Cause: a.cause()})
+	}
+	if r.proxy != nil {
+		start.Upstream = r.proxy.Upstream()
+		r.proxy.open(r.list)
+	}
+	r.journal.Record(start)
+	if note != "" {
+		r.journal.Warn(note)
+	}
+
+	caught := make(chan os.Signal, 32)
+	if c.StandIn {
+		signal.Notify(caught, sigs.Forwarded()...)
+		r.undo = append(r.undo, func() {
+			signal.Stop(caught)
+			close(caught)
+		})
+	}
+	if err := r.wall.start(r.ctx); err != nil {
+		status := 125
+		if failed, ok := errors.AsType[*ExecError](err); ok {
+			status = failed.ExitCode()
+		}
+		r.journal.Record(event.Exit{Status: status})
+		return err
+	}
+	r.streams.started()
+	stop := context.AfterFunc(r.ctx, r.wall.kill)
+	r.undo = append(r.undo, func() { stop() })
+	if c.StandIn {
+		go func() {
+			for sig := range caught {
+				_ = r.wall.signal(sig.(syscall.Signal), true) // the command may have ended
+			}
+		}()
+	}
+	return nil
+}
+
+// prepare checks all of the input before anything is started.
+func (r *run) prepare() (modes []Mode, err error) {
+	c := r.cmd
+	if len(c.Args) == 0 {
+		return nil, errors.New("no command was given")
+	}
+	if r.list, err = c.Policy.index(); err != nil {
+		return nil, err
+	}
+	if modes, err = expand(c.Modes, r.list); err != nil {
+		return nil, err
+	}
+	for _, path := range c.AllowSockets {
+		info, err := os.Stat(path)
+		if err == nil && info.Mode()&(os.ModeSocket|os.ModeDir) == 0 {
+			err = fmt.Errorf("%s is neither a socket nor a directory", path)
+		}
+		if err == nil {
+			path, err = filepath.Abs(path)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--allow-socket: %w", err)
+		}
+		r.sockets = append(r.sockets, path)
+	}
+	if c.Dir != "" {
+		if _, err := os.Stat(c.Dir + "/."); err != nil {
+			return nil, fmt.Errorf("the working directory: %w", err)
+		}
+	}
+	r.env = environ(c)
+	if r.path, err = program.Find(c.Args[0], c.Dir, r.env); err != nil {
+		return nil, &ExecError{Name: c.Args[0], Err: err}
+	}
+	if slices.ContainsFunc(slices.Concat(c.Args, r.env), func(s string) bool { return strings.Contains(s, "\x00") }) {
+		return nil, errors.New("an argument or variable holds a NUL byte")
+	}
+	return modes, r.ctx.Err()
+}
+
+func (p Policy) index() (list *allowlist.List, err error) {
+	parse := func(texts []string) (rules []allowlist.Rule) {
+		for _, text := range texts {
+			rule, ruleErr := allowlist.ParseRule(text)
+			rules, err = append(rules, rule), cmp.Or(err, ruleErr)
+		}
+		return rules
+	}
+	list = allowlist.New(allowlist.Options{Allow: parse(p.Allow), Deny: parse(p.Deny), AllowPrivate: p.AllowPrivate, Own: hostaddr.Own})
+	return list, err
+}
+
+// Signal sends a signal to the command.
+func (c *Cmd) Signal(sig syscall.Signal) error {
+	if c.run == nil {
+		return errors.New("the command was not started")
+	}
+	return c.run.wall.signal(sig, false)
+}
+
+// Wait waits for the command to end. In an enforcing mode, whatever it left
+// running is killed then. The Result is valid with any error that follows a
+// start: an *[ExitError], the context's if that ended the command, or a stream's.
+func (c *Cmd) Wait() (Result, error) {
+	if c.run == nil {
+		return Result{}, errors.New("the command was not started")
+	}
+	err := errors.New("the command was already waited for")
+	c.run.waited.Do(func() { err = c.run.wait() })
+	return c.run.result, err
+}
+
+func (r *run) wait() error {
+	defer r.finish()
+	status := r.wall.wait()
+	res := &r.result
+	if res.ExitCode = status.ExitStatus(); status.Signaled() {
+		res.Signal, res.ExitCode = status.Signal(), 128+int(status.Signal())
+	}
+	streamErr := r.streams.wait(r.ctx)
+	if r.proxy != nil {
+		if r.ctx.Err() == nil {
+			r.proxy.Drain()
+		}
+		r.proxy.Close()
+	}
+	res.Allowed, res.Denied = r.journal.Counts()
+	r.journal.Record(event.Exit{Status: res.ExitCode, Allowed: res.Allowed, Denied: res.Denied})
+	if res.ExitCode != 0 {
+		return cmp.Or[error](r.ctx.Err(), &ExitError{Code: res.ExitCode, Signal: res.Signal})
+	}
+	return streamErr
+}
+
+func (r *run) finish() {
+	for _, undo := range slices.Backward(r.undo) {
+		undo()
+	}
+}

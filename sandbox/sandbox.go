@@ -1,0 +1,126 @@
+// Package sandbox runs a command whose only way to the network is an
+// allowlisting proxy in the calling process. It is used like os/exec.
+//
+// Importing it is all the set-up there is. To confine a command, the program's
+// own executable is started again, and this package takes that process over
+// while packages are initialised, before main. Initialisers of other packages
+// may run in it first, so they should have no effects outside their process.
+package sandbox
+
+import (
+	"context"
+	"io"
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
+)
+
+// Mode is a way to confine a command.
+type Mode string
+
+// The modes. Only those that [Mode.Enforced] reports can stop a command.
+const (
+	Auto    Mode = "auto"    // the enforcing modes, best first
+	NetNS   Mode = "netns"   // a network namespace with no link out
+	Slirp   Mode = "slirp"   // a network namespace on slirp4netns, behind iptables
+	Seccomp Mode = "seccomp" // no namespace: each connect is answered by a supervisor
+	Proxy   Mode = "proxy"   // proxy variables, which a command may ignore
+	Off     Mode = "off"     // nothing
+)
+
+// Enforced reports whether a command in this mode cannot go round the proxy.
+func (m Mode) Enforced() bool { return m == NetNS || m == Slirp || m == Seccomp }
+
+// Policy says what a command may reach. The zero Policy allows nothing.
+type Policy struct {
+	// Allow and Deny hold rules such as "example.com", "*.example.com:22" and
+	// "localhost:5432". Deny wins.
+	Allow, Deny []string
+	// AllowPrivate lets wildcard rules reach private address ranges.
+	AllowPrivate bool
+}
+
+// Verbosity is how much goes to [Cmd.Messages].
+type Verbosity int
+
+// The levels. Even a quiet run says when it is less confined than was asked.
+const (
+	Quiet   Verbosity = -1
+	Normal  Verbosity = 0 // denials, and failures of the outer proxy
+	Verbose Verbosity = 1 // the mode and allowed connections too
+)
+
+// Cmd is a command to run confined. Set its fields before Start, and use it once.
+type Cmd struct {
+	// Args holds the program, looked up on the PATH in Env, and its arguments.
+	Args []string
+	// Env, Dir, the streams and ExtraFiles are as in exec.Cmd. The proxy
+	// variables in Env are replaced, and POSTERN_ variables removed.
+	Env            []string
+	Dir            string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	ExtraFiles     []*os.File
+
+	Policy Policy
+	// AllowSockets names Unix sockets of the host, or directories of them, that
+	// stay visible. SSH_AUTH_SOCK always does.
+	AllowSockets []string
+
+	// Modes are tried in order, and the first that proves itself runs. Empty means Auto.
+	Modes []Mode
+	// SetupTimeout bounds all attempts together. Zero means 5s.
+	SetupTimeout time.Duration
+	// SyntheticRange holds the addresses that names resolve to. Zero means 198.18.0.0/15.
+	SyntheticRange netip.Prefix
+
+	// Upstream is the outer proxy's URL, "none", or empty to take it from the
+	// calling process's proxy variables.
+	Upstream string
+	// NoProxy, if not nil, replaces the calling process's NO_PROXY.
+	NoProxy *string
+	// UpstreamTimeout is how long the outer proxy may stay silent. Zero means 10s.
+	UpstreamTimeout time.Duration
+
+	// Log receives JSON Lines, one Write for each. Nil discards them.
+	Log io.Writer
+	// Messages receives lines for people, each starting "postern:". Nil discards them.
+	Messages  io.Writer
+	Verbosity Verbosity
+
+	// StandIn is for a wrapper program that runs one command: the signals that
+	// the process gets go to the command, and the command gets job control on
+	// the terminal at Stdin.
+	StandIn bool
+
+	ctx context.Context
+	run *run
+}
+
+// Command returns a Cmd for the program name. When ctx ends, the command and
+// all that it started are killed.
+func Command(ctx context.Context, name string, args ...string) *Cmd {
+	return &Cmd{Args: append([]string{name}, args...), ctx: ctx}
+}
+
+// Result is how a command ran.
+type Result struct {
+	Mode    Mode      // the mode that was proven
+	Skipped []Attempt // the modes that failed before it
+
+	// ExitCode is the command's, or 128 plus Signal if a signal ended it.
+	ExitCode int
+	Signal   syscall.Signal
+
+	// Allowed and Denied count the decisions on connections, requests and lookups.
+	Allowed, Denied int
+}
+
+// Run starts the command and waits for it.
+func (c *Cmd) Run() (Result, error) {
+	if err := c.Start(); err != nil {
+		return Result{}, err
+	}
+	return c.Wait()
+}

@@ -1,0 +1,129 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/firewall"
+	"github.com/postern/postern/internal/caps"
+	"github.com/postern/postern/internal/child"
+	"github.com/postern/postern/internal/hostaddr"
+	"github.com/postern/postern/internal/mounts"
+	"github.com/postern/postern/internal/proof"
+	"github.com/postern/postern/netns"
+)
+
+// maxBridgedPorts is the widest localhost rule that gets a listener for each
+// port. A wider one needs the kernel's TPROXY.
+const maxBridgedPorts = 128
+
+var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// spec describes the sandbox to its init process. The caller closes its canaries.
+func (w *confined) spec(t try, set netns.Set) (*child.Spec, error) {
+	r := w.run
+	spec := &child.Spec{
+		PID: set.PID, Keep: caps.ForCommand(), HelperPath: os.Getenv("PATH"),
+		User: cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME")), Home: os.Getenv("HOME"), Shell: os.Getenv("SHELL"),
+		Canaries: &proof.Canaries{},
+	}
+	switch {
+	case t.mode == Slirp:
+		spec.Wall = child.Slirp
+	case t.uncaptured:
+		spec.Wall = child.Uncaptured
+	}
+	for _, s := range r.list.Datagrams() {
+		spec.Datagrams = append(spec.Datagrams, kernelSpan(s))
+	}
+	if err := w.addBridges(spec); err != nil {
+		return nil, &child.Failure{Step: child.StepListeners, Text: err.Error()}
+	}
+
+	listening, err := mounts.Listening()
+	if err != nil {
+		return nil, &child.Failure{Step: child.StepSockets, Text: err.Error()}
+	}
+	spec.Sockets = mounts.Sockets{
+		Listening: listening, Keep: r.sockets, RuntimeDir: os.Getenv("XDG_RUNTIME_DIR"), TempDirs: []string{os.Getenv("TMUX_TMPDIR")},
+	}
+	agent := getenv(r.env, "SSH_AUTH_SOCK")
+	if info, err := os.Stat(agent); err == nil && info.Mode()&os.ModeSocket != 0 {
+		spec.Sockets.Keep = append(slices.Clip(r.sockets), agent)
+	}
+
+	if err := addCanaries(spec, r.list); err != nil {
+		spec.Canaries.Close()
+		return nil, &child.Failure{Step: child.StepProof, Text: err.Error()}
+	}
+	return spec, nil
+}
+
+func kernelSpan(s allowlist.Span) firewall.Span {
+	return firewall.Span{Prefix: s.Prefix, First: s.First, Last: s.Last, Allowed: s.Allowed}
+}
+
+// addBridges lists the loopback ports that lead to the proxy: those that rules
+// name, and the outer proxy's, for clients that are set up for it.
+func (w *confined) addBridges(spec *child.Spec) error {
+	for _, s := range w.run.list.Loopback() {
+		if s.Prefix.IsSingleIP() && s.Last-s.First < maxBridgedPorts {
+			for port := int(s.First); port <= int(s.Last); port++ {
+				spec.Bridges = append(spec.Bridges, netip.AddrPortFrom(s.Prefix.Addr(), uint16(port)))
+			}
+		} else if spec.Wall == child.Uncaptured {
+			return errors.New("the rule " + s.Rule.String() + " is too wide to bridge without capture; list the ports")
+		} else {
+			spec.Wide = append(spec.Wide, kernelSpan(s))
+		}
+	}
+	for _, outer := range w.proxy.UpstreamAddrs() {
+		if outer.Loopback() {
+			for _, addr := range []netip.Addr{cmp.Or(outer.Addr(), loopback4), cmp.Or(outer.Addr(), netip.IPv6Loopback())} {
+				spec.Bridges = append(spec.Bridges, netip.AddrPortFrom(addr, outer.Port()))
+			}
+		}
+	}
+	slices.SortFunc(spec.Bridges, netip.AddrPort.Compare)
+	spec.Bridges = slices.Compact(spec.Bridges)
+	return nil
+}
+
+// addCanaries opens what the wall must keep the command from. A loopback canary
+// shows that the namespace is another. Behind slirp4netns that is not enough,
+// since the link reaches the host's other addresses unless the rules hold.
+func addCanaries(spec *child.Spec, list *allowlist.List) error {
+	c := spec.Canaries
+	if err := c.AddTCP(loopback4); err != nil && !errors.Is(err, syscall.EADDRNOTAVAIL) {
+		return err // with lo down, the host has no loopback to guard
+	}
+	// slirp4netns's own resolver address, which is switched off: a probe ends there.
+	nowhere := netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 0, 3}), 1)
+	if spec.Wall != child.Uncaptured {
+		spec.Outside = nowhere
+	}
+	if spec.Wall != child.Slirp {
+		return nil
+	}
+	allowed := func(to netip.AddrPort) bool {
+		d, _ := allowlist.ParseDest(to.String())
+		return list.DecideDatagram(d).Allowed
+	}
+	for _, ipv4 := range []bool{true, false} {
+		for _, addr := range hostaddr.Own() {
+			// An address that is still tentative cannot be bound: try the next.
+			if addr.Is4() == ipv4 && addr.IsGlobalUnicast() && !netns.IsOwn(addr) && c.AddTCP(addr) == nil {
+				if err := c.AddUDP(addr, allowed); err != nil {
+					return err
+				}
+				break
+			}
+		}
+	}
+	return nil
+}

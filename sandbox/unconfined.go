@@ -1,0 +1,76 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime"
+	"syscall"
+
+	"github.com/postern/postern/internal/program"
+)
+
+// unconfined is the wall of the modes proxy and off: none.
+type unconfined struct {
+	run     *run
+	env     []string
+	process *os.Process
+	status  chan syscall.WaitStatus
+}
+
+func (r *run) setUpUnconfined(mode Mode) (err error) {
+	var door string
+	if mode == Proxy {
+		if r.proxy, err = r.newProxy(); err != nil {
+			return err
+		}
+		addr, err := r.proxy.Listen("127.0.0.1:0")
+		if err != nil {
+			r.proxy = nil
+			return &attemptError{"opening the proxy's port", err}
+		}
+		door = addr.String()
+	}
+	r.wall = &unconfined{run: r, env: commandEnv(r.env, mode, door), status: make(chan syscall.WaitStatus, 1)}
+	return nil
+}
+
+func (u *unconfined) start(context.Context) error {
+	c := u.run.cmd
+	attr := &os.ProcAttr{Dir: c.Dir, Env: u.env, Files: u.run.streams.files, Sys: diesWithParent()}
+	started := make(chan error)
+	go func() {
+		// The parent-death signal follows the thread, which must outlive the command.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := program.Exec(u.run.path, c.Args, func(path string, args []string) (err error) {
+			u.process, err = os.StartProcess(path, args, attr)
+			return err
+		})
+		started <- err
+		if err != nil {
+			return
+		}
+		status := lostStatus
+		if state, err := u.process.Wait(); err == nil {
+			status = state.Sys().(syscall.WaitStatus)
+		}
+		u.status <- status
+	}()
+	err := <-started
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		return &ExecError{Name: c.Args[0], Err: pathErr.Err}
+	}
+	return err
+}
+
+func (u *unconfined) signal(sig syscall.Signal, caught bool) error {
+	if caught && fromTerminal(sig) {
+		return nil // the command has it too
+	}
+	return u.process.Signal(sig)
+}
+
+func (u *unconfined) kill() { _ = u.process.Kill() }
+
+func (u *unconfined) wait() syscall.WaitStatus { return <-u.status }
