@@ -158,23 +158,19 @@ func RouteToSlirp(own []netip.Addr) error {
 	}
 	index := tap.Attrs().Index
 	for _, addr := range own {
-		gateway := gateway4
-		if addr.Is6() {
-			gateway = gateway6
-		}
 		if err := addAddress(h, tap, addr); err != nil {
 			return err
 		}
-		// slirp4netns takes frames for any link address, so none need be asked for.
-		neighbour := &netlink.Neigh{
-			LinkIndex: index, IP: gateway.AsSlice(), State: netlink.NUD_PERMANENT,
-			HardwareAddr: net.HardwareAddr{0x52, 0x55, 192, 0, 0, 2},
-		}
-		route := &netlink.Route{LinkIndex: index, Dst: everywhere(addr), Gw: gateway.AsSlice(), Src: addr.AsSlice(), Flags: unix.RTNH_F_ONLINK}
+		// In IPv4 the first datagram asks by ARP, which tells slirp4netns where to answer.
+		route := &netlink.Route{LinkIndex: index, Dst: everywhere(addr), Gw: gateway4.AsSlice(), Flags: unix.RTNH_F_ONLINK}
 		if addr.Is6() {
-			route.Src = nil
+			// The firewall drops solicitations. slirp4netns takes frames for any link address.
+			route.Gw = gateway6.AsSlice()
+			err = h.NeighAdd(&netlink.Neigh{
+				LinkIndex: index, IP: route.Gw, State: netlink.NUD_PERMANENT, HardwareAddr: net.HardwareAddr{0x52, 0x56, 0, 0, 0, 2},
+			})
 		}
-		if err := errors.Join(h.NeighAdd(neighbour), h.RouteAdd(route)); err != nil {
+		if err := errors.Join(err, h.RouteAdd(route)); err != nil {
 			return fmt.Errorf("routing to %s: %w", tapName, err)
 		}
 	}

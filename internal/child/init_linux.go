@@ -37,8 +37,11 @@ func runInit(control int) {
 	if p.spec.PID {
 		p.step(StepProc, mounts.Proc)
 	}
+	p.buildFiles() // first, so that iptables waits on no daemon of the host's
 	p.buildNetwork()
-	p.buildFiles()
+	if os.Geteuid() == 0 {
+		p.step(StepKernel, mounts.ProtectKernel)
+	}
 
 	// Capabilities and filters belong to a thread. This one takes on the
 	// command's, proves them, passes them on to the command, and ends.
@@ -85,19 +88,15 @@ func (p *initProcess) fail(name Step, err error) {
 }
 
 func (p *initProcess) buildFiles() {
-	root := os.Geteuid() == 0
 	p.step(StepFiles, func() error {
 		files := netns.ResolverFiles()
-		if !root {
+		if os.Geteuid() != 0 {
 			mounts.AddSSHConfigs(files)
 			mounts.AddAccount(files, p.spec.User, p.spec.Home, p.spec.Shell)
 		}
 		return mounts.Replace(files)
 	})
 	p.step(StepSockets, p.spec.Sockets.Hide)
-	if root {
-		p.step(StepKernel, mounts.ProtectKernel)
-	}
 }
 
 func (p *initProcess) restrict() error {
