@@ -11,11 +11,6 @@ TEST_PROGRAMS := bash:bash curl:curl git:git ssh:openssh-client sshd:openssh-ser
 # The race detector needs cgo, and so a C compiler with the C library's headers.
 RACE = $(shell echo 'int main(){}' | $$($(GO) env CC) -include stdlib.h -fsyntax-only -x c - 2>/dev/null && echo -race)
 
-# Only "go test -v" shows skips. This keeps of it each message, under the name of
-# its test, and each result that is not a pass.
-TEST_FILTER := awk '/^=== / { name = "=== " $$3; next } /^ *--- PASS|^PASS$$|^\? |\[rapid\] OK/ { next } \
-	/^    [^ -]/ && name { print name; name = "" } { print; fflush() }'
-
 .PHONY: build install test test-packages lint demo bench clean
 
 build:
@@ -26,7 +21,7 @@ install: build
 
 test: SHELL := bash
 test: test-packages
-	@set -o pipefail; CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE) -count=1 -v ./... | $(TEST_FILTER)
+	@set -o pipefail; CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE) -count=1 -v ./... | awk -f .ci/skips-and-failures.awk
 
 # Tests look for programs in the system's directories only, so this does too.
 test-packages:
