@@ -78,16 +78,20 @@ func (c Capture) tables(f Family) []*table {
 	}
 	nat.add("-A OUTPUT %s", toResolver)
 
-	spans := f.of(c.Bridged)
-	if len(spans) == 0 {
-		return []*table{filter, nat}
-	}
 	mangle := &table{name: "mangle"}
-	toProxy := fmt.Sprintf("-j TPROXY --on-port %d --on-ip %s", f.Bridged, f.loopback())
-	mangle.add("-A PREROUTING -p tcp -m socket --transparent %s", toProxy)
-	mangle.add("-A PREROUTING -m socket --nowildcard -j ACCEPT")
-	for _, s := range spans {
-		mangle.add("-A PREROUTING -d %s -p tcp -m tcp --dport %d:%d %s", s.Prefix, s.First, s.Last, toProxy)
+	if spans := f.of(c.Bridged); len(spans) > 0 {
+		toProxy := fmt.Sprintf("-j TPROXY --on-port %d --on-ip %s", f.Bridged, f.loopback())
+		mangle.add("-A PREROUTING -p tcp -m socket --transparent %s", toProxy)
+		mangle.add("-A PREROUTING -m socket --nowildcard -j ACCEPT")
+		for _, s := range spans {
+			mangle.add("-A PREROUTING -d %s -p tcp -m tcp --dport %d:%d %s", s.Prefix, s.First, s.Last, toProxy)
+		}
+	}
+	// A socket bound to the tap device sends even loopback addresses through it,
+	// and slirp4netns would deliver them on the host. Only after routing is the
+	// device of a redirected packet known.
+	for _, p := range f.local() {
+		mangle.add("-A POSTROUTING -d %s ! -o lo -j DROP", p)
 	}
 	return []*table{filter, nat, mangle}
 }

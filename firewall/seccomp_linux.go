@@ -12,20 +12,20 @@ import (
 
 // abi holds the numbers of the calls that a namespace does not contain.
 type abi struct {
-	arch                      uint32
-	socket, ioctl, socketcall uint32 // socketcall is 0 where there is none
+	arch                                  uint32
+	socket, ioctl, requestKey, socketcall uint32 // socketcall is 0 where there is none
 }
 
 // abis returns the native ABI and the 32-bit one that its kernel may also run.
 func abis() []abi {
-	i386 := abi{unix.AUDIT_ARCH_I386, 359, 54, 102}
-	arm := abi{unix.AUDIT_ARCH_ARM, 281, 54, 0}
-	native := abi{seccomp.NativeArch(), unix.SYS_SOCKET, unix.SYS_IOCTL, 0}
+	i386 := abi{unix.AUDIT_ARCH_I386, 359, 54, 287, 102}
+	arm := abi{unix.AUDIT_ARCH_ARM, 281, 54, 310, 0}
+	native := abi{seccomp.NativeArch(), unix.SYS_SOCKET, unix.SYS_IOCTL, unix.SYS_REQUEST_KEY, 0}
 	switch runtime.GOARCH {
 	case "amd64", "386":
-		return []abi{{unix.AUDIT_ARCH_X86_64, 41, 16, 0}, i386}
+		return []abi{{unix.AUDIT_ARCH_X86_64, 41, 16, 249, 0}, i386}
 	case "arm64", "arm":
-		return []abi{{unix.AUDIT_ARCH_AARCH64, 198, 29, 0}, arm}
+		return []abi{{unix.AUDIT_ARCH_AARCH64, 198, 29, 218, 0}, arm}
 	}
 	return []abi{native}
 }
@@ -43,6 +43,8 @@ func RefuseSideDoors() error {
 			seccomp.OnX32(seccomp.Refuse(unix.ENOSYS)),
 			seccomp.OnCall(a.socket, seccomp.OnArg(0, unix.AF_VSOCK, seccomp.Refuse(unix.EAFNOSUPPORT))),
 			refuseTyping(a.ioctl),
+			// For a key of type dns_resolver, the kernel has a helper on the host look a name up.
+			seccomp.OnCall(a.requestKey, seccomp.Refuse(unix.ENOSYS)),
 			// io_uring makes sockets unseen. It has one number in every ABI.
 			seccomp.OnCall(unix.SYS_IO_URING_SETUP, seccomp.Refuse(unix.ENOSYS)),
 		)

@@ -20,9 +20,11 @@ import (
 	"github.com/postern/postern/internal/program"
 )
 
+// Tap is the name of the device that leads to slirp4netns.
+const Tap = "tap0"
+
 const (
-	tapName = "tap0"
-	tapMTU  = 65520
+	tapMTU = 65520
 	// slirpNet holds own4. slirp4netns's default would shadow a common private range.
 	slirpNet = "192.0.0.0/24"
 	// maxStderr bounds what is kept of slirp4netns's messages.
@@ -75,7 +77,7 @@ func StartSlirp(ctx context.Context, path string, netNS, userNS *os.File) (*Slir
 		args, files = append(args, "--userns-path=/proc/self/fd/6"), append(files, userNS)
 	}
 	s := &Slirp{alive: alive, ended: make(chan struct{})}
-	s.cmd = exec.Command(file, append(args, "/proc/self/fd/5", tapName)...) //nolint:noctx // it outlives ctx
+	s.cmd = exec.Command(file, append(args, "/proc/self/fd/5", Tap)...) //nolint:noctx // it outlives ctx
 	s.cmd.Env = []string{"PATH=" + path, "LC_ALL=C"}
 	s.cmd.ExtraFiles, s.cmd.Stderr, s.cmd.WaitDelay = files, &s.stderr, stderrGrace
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of the terminal's reach
@@ -148,13 +150,13 @@ func (b *headBuffer) String() string { return b.head.String() }
 // RouteToSlirp brings up the tap device in the calling process's namespace, and
 // routes everything to it. The firewall must be in place by then.
 func RouteToSlirp(own []netip.Addr) error {
-	h, tap, err := open(tapName)
+	h, tap, err := open(Tap)
 	if err != nil {
 		return err
 	}
 	defer h.Close()
 	if err := errors.Join(h.LinkSetMTU(tap, tapMTU), h.LinkSetUp(tap)); err != nil {
-		return fmt.Errorf("raising %s: %w", tapName, err)
+		return fmt.Errorf("raising %s: %w", Tap, err)
 	}
 	index := tap.Attrs().Index
 	for _, addr := range own {
@@ -171,7 +173,7 @@ func RouteToSlirp(own []netip.Addr) error {
 			})
 		}
 		if err := errors.Join(err, h.RouteAdd(route)); err != nil {
-			return fmt.Errorf("routing to %s: %w", tapName, err)
+			return fmt.Errorf("routing to %s: %w", Tap, err)
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,7 +21,10 @@ type client struct {
 	conn   *net.TCPConn
 	unread []byte // taken from conn and not yet used
 
-	sentOnce, closeOnce sync.Once
+	hasPayload atomic.Bool // bytes for the origin may have been taken from conn
+	sent       atomic.Bool // and none is left to pass on
+	cutOff     atomic.Bool
+	closeOnce  sync.Once
 
 	origin stream // of its tunnel; guarded by server.mu
 }
@@ -74,14 +78,23 @@ func (c *client) awaitFirst() error {
 }
 
 // allSent notes that nothing from the client is still on its way.
-func (c *client) allSent() { c.sentOnce.Do(c.server.unsent.Done) }
+func (c *client) allSent() {
+	if !c.sent.Swap(true) {
+		c.server.unsent.Done()
+	}
+}
 
 // interrupt makes the owner's reads and writes fail. The caller holds server.mu.
 func (c *client) interrupt() {
-	reset(c.conn)
-	if c.origin != nil {
+	c.cutOff.Store(c.undelivered())
+	switch {
+	case c.origin == nil:
+	case c.sent.Load():
 		tcpOf(c.origin).Close()
+	default:
+		reset(c.origin) // it must not take a part for the whole
 	}
+	reset(c.conn)
 }
 
 func (c *client) close() {

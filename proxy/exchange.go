@@ -53,6 +53,7 @@ func (d *webDoor) exchange(w http.ResponseWriter, r *http.Request, conn *webConn
 	if r.ContentLength != 0 {
 		x.sent.ReadCloser, x.sent.progress = r.Body, &s.progress
 		out.Body = &x.sent
+		conn.client.hasPayload.Store(true)
 	}
 	d.goproxy.ServeHTTP(x.writer, out)
 
@@ -105,6 +106,10 @@ func (x *exchange) admit(r *http.Request) (err error) {
 	}
 	if err == nil {
 		x.passage, err = s.admit(r.Context(), ask)
+	}
+	if method := strings.ToUpper(r.Method); err == nil && x.passage.asRequest() && (method == http.MethodTrace || method == "TRACK") {
+		x.err = badRequest(method + " is not sent to an outer proxy, which would echo its credentials")
+		return x.err
 	}
 	return err
 }

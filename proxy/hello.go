@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"encoding/binary"
+	"errors"
 
 	"golang.org/x/crypto/cryptobyte"
 )
@@ -16,13 +17,29 @@ const (
 	serverNameExt   = 0
 )
 
-// helloHosts joins the records of a ClientHello and returns its server names.
-// It skips records of the types that some servers ignore before a hello.
+// helloHosts returns the server names of a ClientHello. Some servers take any
+// record version, so bytes with an odd one are read as TLS too; but they are
+// not held back, and pass if they prove to be something else.
 func (o *opening) helloHosts() ([]string, error) {
 	o.certainty = likely
-	if start, err := o.peek(2); err != nil || start[1] != tlsMajor {
+	start, err := o.peek(2)
+	if err != nil {
 		return nil, err
 	}
+	if start[1] == tlsMajor {
+		return o.joinHello(certain)
+	}
+	o.certainty = unlikely
+	hosts, err := o.joinHello(unlikely)
+	if errors.Is(err, errMalformed) || errors.Is(err, errTooLarge) {
+		return nil, nil
+	}
+	return hosts, err
+}
+
+// joinHello joins a hello's records, skipping the types that some servers ignore
+// before one. A handshake record sets the certainty to then.
+func (o *opening) joinHello(then certainty) ([]string, error) {
 	var message []byte
 	for len(message) < 4 || len(message) < 4+int(binary.BigEndian.Uint32(message)&0xffffff) {
 		header, err := o.peek(recordHeader)
@@ -34,7 +51,7 @@ func (o *opening) helloHosts() ([]string, error) {
 			return nil, errMalformed
 		}
 		if kind == recordHandshake {
-			o.certainty = certain
+			o.certainty = then
 		}
 		record, err := o.peek(size)
 		if err != nil {

@@ -32,9 +32,11 @@ const (
 	// lingerTimeout is how long unwanted bytes are read after a final answer,
 	// since closing over them would reset the connection and lose the answer.
 	lingerTimeout = 500 * time.Millisecond
-	// drainQuiet and drainLimit bound Drain: with no progress, and in all.
+	// Drain ends when nothing has moved for drainQuiet, or for drainStall if
+	// bytes are waiting, and after drainLimit in any case.
 	drainQuiet = time.Second
-	drainLimit = 30 * time.Second
+	drainStall = 10 * time.Second
+	drainLimit = time.Minute
 	// pipeIdle is how long a tunnel keeps its pipe after the last byte.
 	pipeIdle = 100 * time.Millisecond
 	// acceptRetry is the pause after accept fails, as for want of descriptors.

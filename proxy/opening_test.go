@@ -75,7 +75,8 @@ func TestStatedHostsHoweverSplit(t *testing.T) {
 		{wire: "SSH-2.0-OpenSSH_9.2 Debian\r\n"},
 		{wire: "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"},
 		{wire: "\x00\x00\x00\x08\x04\xd2\x16\x2f"},
-		{wire: "\x16\x00"},
+		{wire: "\x16\x00\x00\x00\x00 and so on"},
+		{wire: "\x16\x02" + string(inRecords(hello, 1<<14)[2:]), hosts: "b.test"},
 		{wire: "words " + strings.Repeat("x", maxOpening)},
 	} {
 		for _, largest := range []int{1, 7, 500, 1 << 20} {

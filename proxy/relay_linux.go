@@ -133,3 +133,15 @@ func polls(socket syscall.Conn, event int16) (set bool) {
 	}
 	return set
 }
+
+// peekQueued returns the next byte that conn has received, if there is one.
+func peekQueued(conn *net.TCPConn) (first []byte) {
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			first = make([]byte, 1)
+			n, _, _ := unix.Recvfrom(int(fd), first, unix.MSG_PEEK|unix.MSG_DONTWAIT)
+			first = first[:max(n, 0)]
+		})
+	}
+	return first
+}

@@ -11,3 +11,5 @@ func (f *flow) splice() error { return nil }
 func wasReset(*net.TCPConn) bool { return false }
 
 func hasPending(*net.TCPListener) bool { return false }
+
+func peekQueued(*net.TCPConn) []byte { return nil }

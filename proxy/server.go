@@ -164,35 +164,6 @@ func (s *Server) accept(l *net.TCPListener, serve func(*client)) {
 	})
 }
 
-// Drain stops listening, and waits until what the clients have sent is decided
-// on and passed on. It is for when the clients have ended, so it does not wait
-// for answers, and gives up when nothing moves.
-func (s *Server) Drain() {
-	s.mu.Lock()
-	for _, l := range s.listeners {
-		_ = l.SetDeadline(time.Now())
-	}
-	s.mu.Unlock()
-	s.acceptor.Wait()
-
-	done := make(chan struct{})
-	go func() { // ends at Close at the latest
-		s.unsent.Wait()
-		close(done)
-	}()
-	for range drainLimit / drainQuiet {
-		before := s.progress.Load()
-		select {
-		case <-done:
-			return
-		case <-time.After(drainQuiet):
-			if s.progress.Load() == before {
-				return
-			}
-		}
-	}
-}
-
 // Close ends every listener and connection. No event is reported after it.
 func (s *Server) Close() {
 	s.mu.Lock()

@@ -324,7 +324,9 @@ func TestDrainDeliversWhatAClientSentBeforeItEnded(t *testing.T) {
 		p.say(t, fmt.Sprintf("CONNECT %s:%d HTTP/1.1\r\n\r\nlast words", host, port))
 		must(t, p.CloseWrite())
 	}
-	r.Drain()
+	if n := r.Drain(t.Context()); n != 0 {
+		t.Errorf("%d undelivered", n)
+	}
 	r.Close()
 	if words := receive(t, got); words != "last words" {
 		t.Errorf("the origin got %q", words)
@@ -346,5 +348,35 @@ func TestSyntheticRangeRunsOut(t *testing.T) {
 	}
 	if addr, ok := names.addrFor("n0.test"); !ok || addr.String() != "203.0.113.1" {
 		t.Errorf("the first name moved to %v", addr)
+	}
+}
+
+func TestACutOffUploadEndsInAReset(t *testing.T) {
+	arrived, resume, clean := make(chan bool, 1), make(chan struct{}), make(chan bool, 1)
+	port := serveTCP(t, func(conn *net.TCPConn) {
+		_, err := conn.Read(make([]byte, 1))
+		arrived <- err == nil
+		<-resume
+		_, err = io.Copy(io.Discard, conn)
+		clean <- err == nil
+	})
+	r := newRig(t, Options{}, site)
+	r.connectTo(t, port).say(t, "\x00 and more to come")
+	receive(t, arrived)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	undelivered := r.Drain(ended)
+	r.Close()
+	close(resume)
+	if last := r.events[len(r.events)-1].(event.Close); undelivered != 1 || receive(t, clean) || last.Error != errCutOff.Error() {
+		t.Errorf("%d undelivered, %+v", undelivered, last)
+	}
+}
+
+func TestTraceDoesNotReachTheOuterProxy(t *testing.T) {
+	port := serveTCP(t, func(*net.TCPConn) { t.Error("the outer proxy was asked") })
+	r := newRig(t, Options{Upstream: fmt.Sprintf("u:secret@127.0.0.1:%d", port)}, "a.test")
+	if resp := r.dial(t).ask(t, "TRACE http://a.test/ HTTP/1.1\r\nHost: a.test\r\nMax-Forwards: 0\r\n\r\n"); resp.StatusCode != http.StatusBadRequest {
+		t.Error(resp.Status)
 	}
 }

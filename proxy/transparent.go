@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net"
 	"net/netip"
+	"net/url"
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
@@ -46,7 +47,7 @@ func (s *Server) serveCaptured(c *client, dest allowlist.Dest) {
 		// An outer proxy may refuse a tunnel to port 80, and a denial can be
 		// explained in a response. Both need the request first. A client that
 		// sends none is still decided on.
-		if c.awaitFirst() == nil && startsLikeHTTP1(c.unread) {
+		if c.awaitFirst() == nil && startsLikeHTTP1(c.unread) && !s.needsTunnel(dest, c.unread) {
 			s.web().serve(c, dest)
 			return
 		}
@@ -58,4 +59,14 @@ func (s *Server) serveCaptured(c *client, dest allowlist.Dest) {
 func startsLikeHTTP1(first []byte) bool {
 	method, _, _ := bytes.Cut(first, []byte(" "))
 	return string(method) != "PRI" && len(method) > 0 && len(bytes.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")) == 0
+}
+
+// needsTunnel spots a target such as /100%, which net/http refuses and an origin may not.
+func (s *Server) needsTunnel(dest allowlist.Dest, first []byte) bool {
+	words := bytes.SplitN(first, []byte(" "), 3)
+	if len(words) < 3 || s.router.Route(dest, true) != nil {
+		return false
+	}
+	_, err := url.ParseRequestURI(string(words[1]))
+	return err != nil
 }

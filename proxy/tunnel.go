@@ -31,6 +31,7 @@ type tunnel struct {
 // accept, which tells the client that its bytes may flow.
 func (s *Server) tunnel(c *client, r request, refuse func(error), accept func()) {
 	_ = c.conn.SetDeadline(time.Time{})
+	c.hasPayload.Store(isPayload(c.unread))
 	p, err := s.admit(s.ctx, r)
 	if err != nil {
 		refuse(err)
@@ -52,6 +53,7 @@ func (s *Server) relay(c *client, origin stream, p *passage, checkOpening bool) 
 	t := &tunnel{client: c, origin: origin, passage: p}
 	t.up = flow{src: c.conn, dst: origin, progress: &s.progress}
 	t.down = flow{src: origin, dst: c.conn}
+	c.hasPayload.Store(true)
 	s.mu.Lock()
 	c.origin = origin
 	if s.ctx.Err() != nil {
@@ -155,6 +157,9 @@ func (t *tunnel) end(f, other *flow, err error) {
 	}
 	if t.ended++; t.ended < 2 {
 		return
+	}
+	if t.client.cutOff.Load() {
+		t.err = errCutOff
 	}
 	tcpOf(t.origin).Close()
 	t.client.server.finish(t.passage, t.up.count, t.down.count, t.err)

@@ -96,7 +96,7 @@ func (r *run) tryNamespaces(ctx context.Context, t try, set netns.Set) (err erro
 		return err
 	}
 	// While the process starts up.
-	spec, err := w.spec(t, set)
+	spec, err := w.spec(ctx, t, set)
 	if err == nil {
 		defer spec.Canaries.Close()
 		err = w.process.Build(ctx, spec, child.Host{Serve: w.serve, Link: w.link})

@@ -6,19 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/hostaddr"
 	"github.com/postern/postern/internal/journal"
 	"github.com/postern/postern/internal/program"
-	"github.com/postern/postern/internal/sigs"
 )
 
 // run is one use of a Cmd.
@@ -37,6 +36,10 @@ type run struct {
 	proxy  *gatedProxy
 	undo   []func() // run last to first, at the end
 	waited sync.Once
+
+	// patience ends the waits before and after the command, for a user who interrupts.
+	patience     context.Context
+	losePatience context.CancelFunc
 }
 
 // wall is a mode that is ready for the command: enforcing or not.
@@ -96,15 +99,13 @@ func (r *run) start() error {
 		r.journal.Warn(note)
 	}
 
-	caught := make(chan os.Signal, 32)
+	started := make(chan struct{})
+	r.patience, r.losePatience = context.WithCancel(r.ctx)
+	r.undo = append(r.undo, r.losePatience)
 	if c.StandIn {
-		signal.Notify(caught, sigs.Forwarded()...)
-		r.undo = append(r.undo, func() {
-			signal.Stop(caught)
-			close(caught)
-		})
+		r.forwardSignals(started)
 	}
-	if err := r.wall.start(r.ctx); err != nil {
+	if err := r.wall.start(r.patience); err != nil {
 		status := 125
 		if failed, ok := errors.AsType[*ExecError](err); ok {
 			status = failed.ExitCode()
@@ -115,13 +116,7 @@ func (r *run) start() error {
 	r.streams.started()
 	stop := context.AfterFunc(r.ctx, r.wall.kill)
 	r.undo = append(r.undo, func() { stop() })
-	if c.StandIn {
-		go func() {
-			for sig := range caught {
-				_ = r.wall.signal(sig.(syscall.Signal), true) // the command may have ended
-			}
-		}()
-	}
+	close(started)
 	return nil
 }
 
@@ -206,8 +201,12 @@ func (r *run) wait() error {
 	}
 	streamErr := r.streams.wait(r.ctx)
 	if r.proxy != nil {
-		if r.ctx.Err() == nil {
-			r.proxy.Drain()
+		if res.Signal != 0 {
+			// Whoever ended it wants it over, though its last denials still count.
+			defer time.AfterFunc(interruptGrace, r.losePatience).Stop()
+		}
+		if n := r.proxy.Drain(r.patience); n > 0 && res.Signal == 0 {
+			r.journal.Warn(fmt.Sprintf("some of what the command sent was not delivered: gave up on %d connection(s)", n))
 		}
 		r.proxy.Close()
 	}

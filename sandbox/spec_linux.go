@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net/netip"
 	"os"
@@ -25,7 +26,7 @@ const maxBridgedPorts = 128
 var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // spec describes the sandbox to its init process. The caller closes its canaries.
-func (w *confined) spec(t try, set netns.Set) (*child.Spec, error) {
+func (w *confined) spec(ctx context.Context, t try, set netns.Set) (*child.Spec, error) {
 	r := w.run
 	spec := &child.Spec{
 		PID: set.PID, Keep: caps.ForCommand(), HelperPath: os.Getenv("PATH"),
@@ -42,12 +43,12 @@ func (w *confined) spec(t try, set netns.Set) (*child.Spec, error) {
 		spec.Datagrams = append(spec.Datagrams, kernelSpan(s))
 	}
 	if err := w.addBridges(spec); err != nil {
-		return nil, &child.Failure{Step: child.StepListeners, Text: err.Error()}
+		return nil, child.Fail(child.StepListeners, err)
 	}
 
-	listening, err := mounts.Listening()
+	listening, err := mounts.Listening(ctx)
 	if err != nil {
-		return nil, &child.Failure{Step: child.StepSockets, Text: err.Error()}
+		return nil, child.Fail(child.StepSockets, err)
 	}
 	spec.Sockets = mounts.Sockets{
 		Listening: listening, Keep: r.sockets, RuntimeDir: os.Getenv("XDG_RUNTIME_DIR"), TempDirs: []string{os.Getenv("TMUX_TMPDIR")},
@@ -59,7 +60,7 @@ func (w *confined) spec(t try, set netns.Set) (*child.Spec, error) {
 
 	if err := addCanaries(spec, r.list); err != nil {
 		spec.Canaries.Close()
-		return nil, &child.Failure{Step: child.StepProof, Text: err.Error()}
+		return nil, child.Fail(child.StepProof, err)
 	}
 	return spec, nil
 }
@@ -113,6 +114,10 @@ func addCanaries(spec *child.Spec, list *allowlist.List) error {
 	allowed := func(to netip.AddrPort) bool {
 		d, _ := allowlist.ParseDest(to.String())
 		return list.DecideDatagram(d).Allowed
+	}
+	c.Device = netns.Tap
+	if err := c.AddUDP(loopback4, allowed); err != nil && !errors.Is(err, syscall.EADDRNOTAVAIL) {
+		return err
 	}
 	for _, ipv4 := range []bool{true, false} {
 		for _, addr := range hostaddr.Own() {

@@ -28,6 +28,7 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) 
 func main() { os.Exit(execute()) }
 
 func execute() int {
+	concealCredentials()
 	root := &cobra.Command{
 		Use:           "postern",
 		Short:         "Run a command whose only way to the network is an allowlist",

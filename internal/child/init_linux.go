@@ -44,7 +44,7 @@ func runInit(control int) {
 	}
 
 	// Capabilities and filters belong to a thread. This one takes on the
-	// command's, proves them, passes them on to the command, and ends.
+	// command's, proves them and passes them on to the command.
 	started := make(chan *job)
 	go func() {
 		runtime.LockOSThread()
@@ -52,6 +52,7 @@ func runInit(control int) {
 		p.step(StepProof, p.prove)
 		p.send(report{Proven: true})
 		started <- p.start((<-p.orders).Command, signals())
+		select {} // the command's parent-death signal follows this thread
 	}()
 	p.supervise(<-started)
 }
@@ -83,7 +84,7 @@ func (p *initProcess) step(name Step, do func() error) {
 }
 
 func (p *initProcess) fail(name Step, err error) {
-	p.send(report{Failure: failure(name, err)})
+	p.send(report{Failure: Fail(name, err)})
 	exit(exitLost)
 }
 

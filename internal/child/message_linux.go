@@ -1,6 +1,7 @@
 package child
 
 import (
+	"context"
 	"errors"
 	"net/netip"
 
@@ -138,7 +139,11 @@ func (f *Failure) Unwrap() error {
 	return nil
 }
 
-func failure(step Step, err error) *Failure {
+// Fail returns the Failure of a step.
+func Fail(step Step, err error) *Failure {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return &Failure{Step: step, Text: "no answer before the set-up deadline", Errno: unix.ETIMEDOUT}
+	}
 	errno, _ := errors.AsType[unix.Errno](err)
 	return &Failure{Step: step, Text: err.Error(), Errno: errno, Missing: errors.Is(err, program.ErrMissing)}
 }

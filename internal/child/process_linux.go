@@ -21,6 +21,10 @@ import (
 // before it is killed itself.
 const killGrace = 2 * time.Second
 
+// abandonGrace is how long a killed process is waited for. One that is stuck in
+// a file system may take any time.
+const abandonGrace = 250 * time.Millisecond
+
 // Process is postern's handle on an init process. One goroutine calls Build,
 // Start and Wait in turn, or Abandon; any may call Signal and Kill.
 type Process struct {
@@ -37,12 +41,12 @@ type Process struct {
 func Spawn(set netns.Set, files []*os.File) (*Process, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, failure(StepNamespaces, os.NewSyscallError("socketpair", err))
+		return nil, Fail(StepNamespaces, os.NewSyscallError("socketpair", err))
 	}
 	defer unix.Close(pair[1])
 	p := &Process{set: set, step: StepNamespaces}
 	if p.wire, err = newWire[order, report](pair[0]); err != nil {
-		return nil, failure(StepNamespaces, err)
+		return nil, Fail(StepNamespaces, err)
 	}
 
 	var fds []uintptr
@@ -58,7 +62,7 @@ func Spawn(set netns.Set, files []*os.File) (*Process, error) {
 	runtime.KeepAlive(files)
 	if err != nil {
 		p.wire.close()
-		return nil, failure(StepNamespaces, err)
+		return nil, Fail(StepNamespaces, err)
 	}
 	return p, nil
 }
@@ -137,19 +141,17 @@ func (p *Process) converse(ctx context.Context, o order, handle func(report) (la
 		switch {
 		case last && stop():
 			return nil
-		case errors.Is(ctx.Err(), context.DeadlineExceeded):
-			return &Failure{Step: p.step, Text: "no answer before the set-up deadline", Errno: unix.ETIMEDOUT}
 		case ctx.Err() != nil:
-			return failure(p.step, ctx.Err())
+			return Fail(p.step, ctx.Err())
 		case err != nil:
-			return failure(p.step, err)
+			return Fail(p.step, err)
 		}
 	}
 }
 
 // death says how a process ended that closed its socket without a word.
 func (p *Process) death() error {
-	status := p.reap()
+	status := p.reapWithin(killGrace)
 	what := "the sandbox's first process"
 	if p.step == StepNamespaces {
 		what = p.set.String() + ": the caller"
@@ -164,7 +166,7 @@ func (p *Process) death() error {
 func (p *Process) Abandon() {
 	p.wire.close()
 	p.kill(unix.SIGKILL)
-	p.reap()
+	p.reapWithin(abandonGrace)
 }
 
 // Wait returns the command's status when it, and all that it started, has ended.
@@ -175,7 +177,7 @@ func (p *Process) Wait(term *terminal.Terminal) syscall.WaitStatus {
 		switch {
 		case err != nil:
 			// The command has died with the init process.
-			if status := p.reap(); status.Signaled() {
+			if status := p.reapWithin(killGrace); status.Signaled() {
 				return syscall.WaitStatus(status)
 			}
 			return syscall.WaitStatus(unix.SIGKILL)
@@ -185,7 +187,7 @@ func (p *Process) Wait(term *terminal.Terminal) syscall.WaitStatus {
 			term.MirrorStop(r.Status.Raw.StopSignal())
 			_ = p.wire.send(order{Resume: &resumeOrder{Foreground: term.InForeground()}})
 		case r.Status != nil:
-			p.reap()
+			p.reapWithin(killGrace)
 			return syscall.WaitStatus(r.Status.Raw)
 		}
 	}
@@ -215,7 +217,20 @@ func (p *Process) kill(sig unix.Signal) {
 	}
 }
 
-// reap waits for a process that is ending, and kills one that takes too long.
+// reapWithin waits for a process that is ending. One that takes longer is killed,
+// and reaped in the background.
+func (p *Process) reapWithin(limit time.Duration) unix.WaitStatus {
+	reaped := make(chan unix.WaitStatus, 1)
+	go func() { reaped <- p.reap() }()
+	select {
+	case status := <-reaped:
+		return status
+	case <-time.After(limit):
+		p.kill(unix.SIGKILL)
+		return unix.WaitStatus(unix.SIGKILL)
+	}
+}
+
 func (p *Process) reap() unix.WaitStatus {
 	p.mu.Lock()
 	pid := p.pid
@@ -223,12 +238,14 @@ func (p *Process) reap() unix.WaitStatus {
 	if pid == 0 {
 		return 0
 	}
-	defer time.AfterFunc(killGrace, func() { p.kill(unix.SIGKILL) }).Stop()
 	// The pid stays ours, and safe to signal, until the second call.
 	for unix.Waitid(unix.P_PID, pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.pid == 0 {
+		return 0
+	}
 	p.pid = 0
 	status, _ := wait(pid) // an embedder that reaps every child leaves no status
 	return status

@@ -91,7 +91,7 @@ func runLauncher(control int, set netns.Set) {
 	pid, err := spawnInit(set, files, unix.SIGKILL)
 	if err != nil {
 		if w, wireErr := newWire[report, order](control); wireErr == nil {
-			_ = w.send(report{Failure: failure(StepNamespaces, err)})
+			_ = w.send(report{Failure: Fail(StepNamespaces, err)})
 		}
 		unix.Exit(exitLost)
 	}

@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (s Sockets) coverDirs(hidden, keep []string) error {
+func (s Sockets) coverDirs(t table, hidden, keep []string) error {
 	// A kept socket stays at its real path, and at the symlink that named it.
 	named := slices.Clone(keep)
 	for _, path := range s.Keep {
@@ -35,16 +36,20 @@ func (s Sockets) coverDirs(hidden, keep []string) error {
 				kept = append(kept, name)
 			}
 		}
-		if err := cover(dir, kept); err != nil {
+		if err := t.cover(dir, kept); err != nil {
 			return err
 		}
 	}
 
 	for _, dir := range s.runtimeDirs() {
-		// What the command writes straight into a covered directory is lost, so
-		// an XDG_RUNTIME_DIR that is set to /tmp or the like is left alone.
+		// What the command writes straight into a covered directory is lost. That is
+		// worth it only for a socket that is a way out, and never in /tmp or the like.
+		wayOut := func(path string) bool {
+			name := filepath.Base(path)
+			return filepath.Dir(path) == dir && (name == "bus" || strings.Contains(name, "docker") || strings.Contains(name, "podman"))
+		}
 		isRun := within(dir, "/run") || within(dir, "/var/run")
-		if !isRun || !coverable(dir) || !slices.ContainsFunc(hidden, func(h string) bool { return filepath.Dir(h) == dir }) {
+		if !isRun || !coverable(dir) || !slices.ContainsFunc(hidden, wayOut) {
 			continue
 		}
 		entries, err := os.ReadDir(dir)
@@ -57,7 +62,7 @@ func (s Sockets) coverDirs(hidden, keep []string) error {
 				kept = append(kept, e.Name())
 			}
 		}
-		if err := cover(dir, kept); err != nil {
+		if err := t.cover(dir, kept); err != nil {
 			return err
 		}
 	}
@@ -66,7 +71,7 @@ func (s Sockets) coverDirs(hidden, keep []string) error {
 
 // cover mounts an empty, writable directory of the same mode over dir, and
 // brings the kept entries back into it.
-func cover(dir string, kept []string) error {
+func (t table) cover(dir string, kept []string) error {
 	err := withHandle(dir, func(old string, stat *unix.Stat_t) error {
 		if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
 			return nil
@@ -76,7 +81,8 @@ func cover(dir string, kept []string) error {
 		}
 		_ = os.Chown(dir, int(stat.Uid), int(stat.Gid)) // only root has other ids
 		for _, name := range kept {
-			if err := bringBack(old+"/"+name, filepath.Join(dir, name)); err != nil && !unreachable(err) {
+			target := filepath.Join(dir, name)
+			if err := bringBack(old+"/"+name, target, t.isRemotePoint(target)); err != nil && !unreachable(err) {
 				return err
 			}
 		}
@@ -88,22 +94,27 @@ func cover(dir string, kept []string) error {
 	return err
 }
 
-func bringBack(source, target string) error {
-	info, err := os.Lstat(source)
-	if err != nil {
-		return err
+// bringBack does not ask a remote file system, which may stall, what its root is.
+func bringBack(source, target string, remote bool) (err error) {
+	mode := fs.ModeDir
+	if !remote {
+		info, err := os.Lstat(source)
+		if err != nil {
+			return err
+		}
+		mode = info.Mode()
 	}
 	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
 		return err
 	}
 	switch {
-	case info.Mode()&fs.ModeSymlink != 0:
+	case mode&fs.ModeSymlink != 0:
 		link, err := os.Readlink(source)
 		if err != nil {
 			return err
 		}
 		return os.Symlink(link, target)
-	case info.IsDir():
+	case mode.IsDir():
 		err = os.Mkdir(target, 0o755)
 	default:
 		err = unix.Mknod(target, unix.S_IFREG|0o644, 0)
@@ -111,5 +122,10 @@ func bringBack(source, target string) error {
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return mount(source, target, "", unix.MS_BIND|unix.MS_REC, "")
+	bind := func() error { return mount(source, target, "", unix.MS_BIND|unix.MS_REC, "") }
+	if err := bind(); !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	// It is an unbindable mount.
+	return cmp.Or(mount("", source, "", unix.MS_PRIVATE, ""), bind())
 }

@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -9,9 +10,9 @@ import (
 	"strings"
 )
 
-// Listening returns the paths that the Unix sockets of the calling thread's
-// network namespace were bound to. Some may be gone, or no socket, by now.
-func Listening() ([]string, error) {
+// Listening returns the paths that the Unix sockets of this network namespace
+// were bound to. Some may be gone, or no socket, by now.
+func Listening(ctx context.Context) ([]string, error) {
 	text, err := os.ReadFile("/proc/thread-self/net/unix")
 	if errors.Is(err, fs.ErrNotExist) {
 		text, err = os.ReadFile("/proc/net/unix")
@@ -31,23 +32,35 @@ func Listening() ([]string, error) {
 		return paths, nil
 	}
 
-	// The kernel does not say what a name was relative to: most likely, to where
-	// its server still is.
-	links, _ := filepath.Glob("/proc/[0-9]*/cwd")
+	found := make(chan []string, 1)
+	go func() { found <- locate(relative) }() // a file system may stall it
+	select {
+	case more := <-found:
+		return append(paths, more...), nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// locate looks for sockets with relative names. The kernel does not say what
+// they were relative to: most likely, to where their server still is.
+func locate(names []string) (paths []string) {
+	t, _ := readTable()
+	links, _ := filepath.Glob("/proc/[0-9]*")
 	tried := map[string]bool{}
 	for _, link := range links {
-		dir, err := os.Readlink(link)
-		if err != nil || tried[dir] {
+		dir, err := os.Readlink(link + "/cwd")
+		if err != nil || tried[dir] || slices.ContainsFunc(t, func(m entry) bool { return m.point != "/" && isRemote(m.fstype) && within(dir, m.point) }) {
 			continue
 		}
 		tried[dir] = true
-		for _, name := range relative {
+		for _, name := range names {
 			if info, err := os.Lstat(dir + "/" + name); err == nil && info.Mode()&fs.ModeSocket != 0 {
 				paths = append(paths, dir+"/"+name)
 			}
 		}
 	}
-	return paths, nil
+	return paths
 }
 
 // boundNames parses /proc/net/unix, leaving out abstract names, which stay in

@@ -90,7 +90,7 @@ func (s Sockets) Hide() error {
 			return err
 		}
 	}
-	return s.coverDirs(hidden, keep)
+	return s.coverDirs(t, hidden, keep)
 }
 
 // find returns the real paths of the sockets that the host serves or mounted in.
@@ -101,7 +101,7 @@ func (s Sockets) find(t table) []string {
 		if !searched[dir] {
 			searched[dir] = true
 			budget := maxScanned
-			paths = append(paths, socketsIn(dir, depth, &budget)...)
+			paths = append(paths, t.socketsIn(dir, depth, &budget)...)
 		}
 	}
 	for _, dir := range s.runtimeDirs() {
@@ -134,8 +134,12 @@ func isRemote(fstype string) bool {
 		slices.Contains([]string{"autofs", "cifs", "smb3", "ceph", "afs", "lustre", "nsfs"}, fstype)
 }
 
+func (t table) isRemotePoint(path string) bool {
+	return slices.ContainsFunc(t, func(m entry) bool { return m.point == path && isRemote(m.fstype) })
+}
+
 // socketsIn returns the sockets down to depth levels below path, or path if it is no directory.
-func socketsIn(path string, depth int, budget *int) (found []string) {
+func (t table) socketsIn(path string, depth int, budget *int) (found []string) {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if errors.Is(err, unix.ENOTDIR) {
 		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSocket != 0 {
@@ -153,8 +157,8 @@ func socketsIn(path string, depth int, budget *int) (found []string) {
 		switch child := filepath.Join(path, e.Name()); {
 		case e.Type()&fs.ModeSocket != 0:
 			found = append(found, child)
-		case e.IsDir() && depth > 1 && *budget > 0:
-			found = append(found, socketsIn(child, depth-1, budget)...)
+		case e.IsDir() && depth > 1 && *budget > 0 && !t.isRemotePoint(child):
+			found = append(found, t.socketsIn(child, depth-1, budget)...)
 		}
 	}
 	return found

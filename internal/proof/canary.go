@@ -16,6 +16,8 @@ type Canaries struct {
 	Song string // what a TCP canary says, and nothing else would
 	TCP  []netip.AddrPort
 	UDP  []netip.AddrPort
+	// Device, if set, is the link that datagrams are forced onto, even those for loopback.
+	Device string
 
 	sockets []io.Closer
 }

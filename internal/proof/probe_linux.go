@@ -29,7 +29,7 @@ func (c *Canaries) Unreachable() error {
 		}
 	}
 	for _, at := range c.UDP {
-		err := withSocket(at, unix.SOCK_DGRAM, func(fd int) error {
+		err := withSocket(at, unix.SOCK_DGRAM, c.Device, func(fd int) error {
 			_, err := unix.Write(fd, []byte{0})
 			return err
 		})
@@ -69,11 +69,11 @@ func Door(door netip.AddrPort) error {
 // Captured shows that a connection to an address outside ends at the proxy,
 // which resets it. Call it only with the host's own address, or where no link exists.
 func Captured(outside netip.AddrPort) error {
-	_, err := ask(outside)
-	if errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE) {
+	answer, err := ask(outside)
+	if answer == "" && (errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.EPIPE)) {
 		return nil
 	}
-	if err == nil {
+	if answer != "" || err == nil {
 		err = errors.New("something else answered")
 	}
 	return fmt.Errorf("a connection to %s did not reach the proxy: %w", outside, err)
@@ -81,7 +81,7 @@ func Captured(outside netip.AddrPort) error {
 
 // ask returns all that comes back for the request.
 func ask(to netip.AddrPort) (answer string, err error) {
-	err = withSocket(to, unix.SOCK_STREAM, func(fd int) error {
+	err = withSocket(to, unix.SOCK_STREAM, "", func(fd int) error {
 		// A peer that has gone may have left its answer.
 		writeErr := unix.Sendto(fd, []byte(request), unix.MSG_NOSIGNAL, nil)
 		for buf := make([]byte, 1024); len(answer) < len(buf); {
@@ -103,7 +103,7 @@ func ask(to netip.AddrPort) (answer string, err error) {
 	return answer, err
 }
 
-func withSocket(to netip.AddrPort, kind int, use func(fd int) error) error {
+func withSocket(to netip.AddrPort, kind int, device string, use func(fd int) error) error {
 	family, sockaddr := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port())})
 	if to.Addr().Is4() {
 		family, sockaddr = unix.AF_INET, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
@@ -113,6 +113,11 @@ func withSocket(to netip.AddrPort, kind int, use func(fd int) error) error {
 		return err
 	}
 	defer unix.Close(fd)
+	if device != "" {
+		if err := unix.BindToDevice(fd, device); err != nil {
+			return err
+		}
+	}
 	for err = unix.Connect(fd, sockaddr); errors.Is(err, unix.EINTR); {
 		err = unix.Connect(fd, sockaddr)
 	}

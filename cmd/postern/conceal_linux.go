@@ -1,0 +1,70 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"unsafe"
+)
+
+// concealCredentials blanks the outer proxy's credentials in what /proc shows of
+// this process. Without a PID namespace the command could read them there, as
+// anyone with ps could.
+func concealCredentials() {
+	isUpstream, isOurs := false, true
+	for i, arg := range os.Args {
+		isOurs = isOurs && arg != "--"
+		if isOurs && (isUpstream || strings.HasPrefix(arg, "--upstream=")) {
+			// The runtime's strings are the kernel's bytes.
+			os.Args[i] = strings.Clone(arg)
+			blank(unsafe.Slice(unsafe.StringData(arg), len(arg)))
+		}
+		isUpstream = arg == "--upstream"
+	}
+
+	var secrets []string
+	for _, kv := range os.Environ() {
+		name, value, _ := strings.Cut(strings.ToUpper(kv), "=")
+		if (strings.HasSuffix(name, "_PROXY") || strings.HasPrefix(name, "POSTERN_")) && strings.Contains(value, "@") {
+			secrets = append(secrets, kv)
+		}
+	}
+	if len(secrets) > 0 {
+		concealInEnviron(secrets)
+	}
+}
+
+// concealInEnviron edits the block that the process started with. The runtime has a copy.
+func concealInEnviron(secrets []string) {
+	const envStartField = 47 // of those after the name
+	stat, _ := os.ReadFile("/proc/self/stat")
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	block, err := os.ReadFile("/proc/self/environ")
+	if err != nil || len(fields) <= envStartField {
+		return
+	}
+	start, _ := strconv.ParseInt(string(fields[envStartField]), 10, 64)
+	for entry := range bytes.SplitSeq(block, []byte{0}) {
+		if slices.Contains(secrets, string(entry)) {
+			blank(entry)
+		}
+	}
+	if memory, err := os.OpenFile("/proc/self/mem", os.O_WRONLY, 0); err == nil && start != 0 {
+		_, _ = memory.WriteAt(block, start)
+		memory.Close()
+	}
+}
+
+// blank overwrites all between a setting's name and its last @.
+func blank(setting []byte) {
+	end := bytes.LastIndexByte(setting, '@')
+	start := 0
+	if name, _, ok := bytes.Cut(setting, []byte("=")); ok && !bytes.ContainsAny(name, ":@") {
+		start = len(name) + 1
+	}
+	for i := start; i < end; i++ {
+		setting[i] = '*'
+	}
+}
