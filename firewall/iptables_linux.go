@@ -138,7 +138,7 @@ func run(path, input, name string, args ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cmd := exec.Command(file, args...) //nolint:noctx // see above
+	cmd := exec.Command(file, args...)
 	// The legacy back end's lock is the namespace itself, so no other holder matters.
 	cmd.Env = []string{"PATH=" + path, "XTABLES_LOCKFILE=/proc/self/ns/net", "LC_ALL=C"}
 	cmd.Stdin = strings.NewReader(input)

@@ -36,6 +36,8 @@ func RaiseLoopback() ([]netip.Addr, error) {
 	}
 	// The namespace is the command's alone, so any port may be its own.
 	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
+	// All TCP here is on loopback, where the pacing of a default such as BBR only costs.
+	_ = os.WriteFile("/proc/sys/net/ipv4/tcp_congestion_control", []byte("reno"), 0)
 
 	if err := addAddress(h, lo, own4); err != nil {
 		return nil, err

@@ -77,7 +77,7 @@ func StartSlirp(ctx context.Context, path string, netNS, userNS *os.File) (*Slir
 		args, files = append(args, "--userns-path=/proc/self/fd/6"), append(files, userNS)
 	}
 	s := &Slirp{alive: alive, ended: make(chan struct{})}
-	s.cmd = exec.Command(file, append(args, "/proc/self/fd/5", Tap)...) //nolint:noctx // it outlives ctx
+	s.cmd = exec.Command(file, append(args, "/proc/self/fd/5", Tap)...)
 	s.cmd.Env = []string{"PATH=" + path, "LC_ALL=C"}
 	s.cmd.ExtraFiles, s.cmd.Stderr, s.cmd.WaitDelay = files, &s.stderr, stderrGrace
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of the terminal's reach

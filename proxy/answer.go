@@ -85,7 +85,7 @@ func answerFor(err error) *http.Response {
 
 // refuseHTTP answers a request that net/http is not serving, and closes.
 func (c *client) refuseHTTP(err error) {
-	resp := answerFor(err) //nolint:bodyclose // Write closes it
+	resp := answerFor(err)
 	resp.Close = true
 	var wire bytes.Buffer
 	_ = resp.Write(&wire) // from memory to memory

@@ -104,9 +104,14 @@ func (f *flow) splice() error {
 	}
 }
 
+// splice never blocks, so it is a raw call: the ordinary kind keeps the runtime's
+// monitor thread polling, and has it hand the processor to another thread.
 func splice(from, to, limit int) (int, error) {
-	n, err := unix.Splice(from, nil, to, nil, limit, unix.SPLICE_F_NONBLOCK|unix.SPLICE_F_MOVE)
-	return int(n), err
+	n, _, errno := unix.RawSyscall6(unix.SYS_SPLICE, uintptr(from), 0, uintptr(to), 0, uintptr(limit), unix.SPLICE_F_NONBLOCK|unix.SPLICE_F_MOVE)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
 }
 
 // refusesSplice recognises an outer sandbox or a kernel without the call.

@@ -120,7 +120,7 @@ func TestWebSocket(t *testing.T) {
 		c := s.enter(t, allow(o.Name)...).client(t)
 		eachDoor(t, allDoors, func(t *testing.T, d door) {
 			for _, url := range urls(d, o.Name) {
-				socket, _, err := websocket.Dial(t.Context(), url+"ws", &websocket.DialOptions{HTTPClient: c.http(d)}) //nolint:bodyclose // the socket owns it
+				socket, _, err := websocket.Dial(t.Context(), url+"ws", &websocket.DialOptions{HTTPClient: c.http(d)})
 				must(t, err)
 				wantEcho(t, websocket.NetConn(t.Context(), socket, websocket.MessageText))
 				must(t, socket.CloseNow())

@@ -84,7 +84,7 @@ func (p *Proxy) connect(conn net.Conn, d allowlist.Dest, via string) ([]byte, er
 	if auth := p.Authorization(); auth != "" {
 		request += "Proxy-Authorization: " + auth + "\r\n"
 	}
-	resp, rest, err := exchange(conn, request+"\r\n") //nolint:bodyclose // the body is the tunnel
+	resp, rest, err := exchange(conn, request+"\r\n")
 	if err != nil {
 		return nil, err
 	}
