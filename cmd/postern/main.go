@@ -15,7 +15,7 @@ import (
 
 // Exit codes of postern's own.
 const (
-	exitNo     = 1   // check: something is denied
+	exitNo     = 1   // check: something is denied; doctor: nothing enforces
 	exitDenied = 77  // run --fail-on-deny
 	exitFailed = 125 // bad input, or postern itself failed
 )
@@ -41,7 +41,7 @@ func execute() int {
 		return fmt.Errorf("%w\nsee: %s --help", err, cmd.CommandPath())
 	})
 	root.SetVersionTemplate("postern {{.Version}}\n")
-	root.AddCommand(runCommand(), serveCommand(), checkCommand(), &cobra.Command{
+	root.AddCommand(runCommand(), serveCommand(), checkCommand(), doctorCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

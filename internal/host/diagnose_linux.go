@@ -17,57 +17,170 @@ type Failure struct {
 	Err  error
 }
 
+func (f Failure) is(errnos ...unix.Errno) bool {
+	return slices.ContainsFunc(errnos, func(errno unix.Errno) bool { return errors.Is(f.Err, errno) })
+}
+
+func (f Failure) denied() bool  { return f.is(unix.EPERM, unix.EACCES) }
+func (f Failure) stalled() bool { return f.is(unix.ETIMEDOUT) }
+
+// killed reports a death by the signal that seccomp sends.
+func (f Failure) killed() bool { return strings.Contains(f.Err.Error(), "SIGSYS") }
+
+// likeAFilter reports whether this is how a seccomp filter refuses a call.
+func (f Failure) likeAFilter() bool { return f.denied() || f.is(unix.ENOSYS) || f.killed() }
+
+// finding is a cause and its narrowest remedy. Either may be empty.
+type finding struct{ cause, remedy string }
+
 // Diagnose returns the causes for which there is evidence, and their remedies.
 func (f Facts) Diagnose(failures []Failure) (cause string, remedies []string) {
 	var causes []string
+	add := func(list *[]string, text string) {
+		if text != "" && !slices.Contains(*list, text) {
+			*list = append(*list, text)
+		}
+	}
 	for _, failure := range failures {
-		cause, remedy := f.explain(failure)
-		if cause != "" && !slices.Contains(causes, cause) {
-			causes = append(causes, cause)
-		}
-		if errors.Is(failure.Err, unix.ETIMEDOUT) && remedy == "" {
-			remedy = "if the machine is only slow: raise --setup-timeout"
-		}
-		if remedy != "" && !slices.Contains(remedies, remedy) {
-			remedies = append(remedies, remedy)
-		}
+		found := f.explain(failure)
+		add(&causes, found.cause)
+		add(&remedies, found.remedy)
+	}
+	if slices.ContainsFunc(failures, Failure.stalled) {
+		add(&remedies, "if the machine is only slow: raise --setup-timeout")
 	}
 	return strings.Join(causes, "; "), remedies
 }
 
-func (f Facts) explain(failure Failure) (cause, remedy string) {
-	err := failure.Err
+func (f Facts) explain(failure Failure) finding {
 	switch {
-	case errors.Is(err, program.ErrMissing):
-		return "a program that mode slirp needs is missing", "for mode slirp: install slirp4netns and iptables"
-	case failure.Step == child.StepSlirp && strings.Contains(err.Error(), "/dev/net/tun"):
-		return "/dev/net/tun is missing, or closed to this user", "for mode slirp: make /dev/net/tun readable and writable (in Docker: --device /dev/net/tun)"
-	case failure.Step == child.StepNFTables && !errors.Is(err, unix.ETIMEDOUT):
-		return "the kernel offers no nftables redirect", "for capture: load the modules nf_tables, nft_chain_nat and nft_redir"
-	case failure.Step == child.StepNamespaces || failure.Step == child.StepMounts || failure.Step == child.StepLoopback:
-		return f.explainNamespaces(err)
+	case errors.Is(failure.Err, program.ErrMissing):
+		return explainMissing(failure)
+	case f.GVisor && !failure.stalled():
+		return finding{
+			"this is gVisor, which offers only a part of Linux",
+			"to enforce: run postern serve outside gVisor, and let the sandbox reach nothing else",
+		}
+	case f.WSL == 1 && !failure.stalled():
+		return finding{"this is WSL 1, which has no Linux kernel", "to get one: wsl --set-version DISTRIBUTION 2"}
 	}
-	return "", ""
+	switch failure.Step {
+	case child.StepNamespaces:
+		return f.explainNamespaces(failure)
+	case child.StepMounts, child.StepLoopback:
+		return f.explainCapabilities(failure)
+	case child.StepNFTables:
+		return f.explainNFTables(failure)
+	case child.StepSlirp:
+		return f.explainSlirp(failure)
+	}
+	if f.Seccomp && failure.likeAFilter() {
+		return finding{cause: f.outerSandbox()}
+	}
+	return finding{}
 }
 
-func (f Facts) explainNamespaces(err error) (cause, remedy string) {
-	denied := errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES)
-	switch {
-	case len(f.ZeroSysctls) > 0 && (denied || errors.Is(err, unix.ENOSPC)):
-		name, value := f.ZeroSysctls[0], "15000"
-		if strings.HasSuffix(name, "_clone") {
-			value = "1"
-		}
-		return "namespaces are switched off (" + name + " is 0)", "to allow them: sysctl -w " + name + "=" + value
-	case errors.Is(err, unix.ENOSPC):
-		return "a limit on the number or depth of namespaces is reached", "to raise it: see the sysctls user.max_*_namespaces, here or outside this container"
-	case f.AppArmorRestricts && denied && !f.Seccomp:
-		return "AppArmor takes the capabilities from user namespaces (kernel.apparmor_restrict_unprivileged_userns is 1)",
-			"to allow them: give postern an AppArmor profile with the rule \"userns,\""
-	case f.Seccomp && f.ProxySet != "":
-		return "an outer sandbox (a seccomp filter is active and " + f.ProxySet + " is set)", ""
-	case f.Seccomp:
-		return "an outer sandbox or container (a seccomp filter is active)", ""
+// outerSandbox says what is known of whoever put a seccomp filter on this process.
+func (f Facts) outerSandbox() string {
+	if f.OuterPostern == "seccomp" {
+		return "an outer postern in mode seccomp (a seccomp filter is active and POSTERN_ACTIVE is set)"
 	}
-	return "", ""
+	evidence := "a seccomp filter is active"
+	if f.ProxySet != "" {
+		evidence += " and " + f.ProxySet + " is set"
+	}
+	if f.Container != "" {
+		evidence += ", inside " + f.Container
+	}
+	if f.ProxySet != "" && f.Container == "" {
+		return "an outer sandbox (" + evidence + ")"
+	}
+	return "an outer sandbox or container (" + evidence + ")"
+}
+
+func (f Facts) explainNamespaces(failure Failure) finding {
+	// The kernel checks the limits, which give ENOSPC, after a filter has had its say.
+	for _, name := range f.ZeroSysctls {
+		off := "namespaces are switched off (" + name + " is 0)"
+		switch isLimit := strings.HasPrefix(name, "user."); {
+		case isLimit && failure.is(unix.ENOSPC):
+			return finding{off, "to allow them: sysctl -w " + name + "=15000"}
+		case !isLimit && failure.denied() && !f.privileged:
+			return finding{off, "to allow them: sysctl -w " + name + "=1"}
+		}
+	}
+	switch {
+	case failure.is(unix.ENOSPC):
+		return finding{
+			"a limit on the number or depth of namespaces is reached",
+			"to raise it: see the sysctls user.max_*_namespaces, here or outside this container",
+		}
+	case f.Seccomp && f.OuterPostern == "seccomp" && failure.likeAFilter():
+		return finding{cause: f.outerSandbox()}
+	case f.Seccomp && (failure.likeAFilter() || failure.stalled()):
+		return finding{f.outerSandbox(), "for mode netns: have the outer seccomp profile allow mount, umount2, and clone with CLONE_NEWUSER"}
+	case failure.denied():
+		return f.explainAppArmor()
+	}
+	return finding{}
+}
+
+// explainCapabilities is for a namespace that was made, and then could not be used.
+func (f Facts) explainCapabilities(failure Failure) finding {
+	if found := f.explainAppArmor(); found.cause != "" && failure.denied() {
+		return found
+	}
+	switch {
+	case f.Seccomp && (failure.likeAFilter() || failure.stalled()):
+		return finding{cause: f.outerSandbox()}
+	case failure.denied():
+		return finding{cause: "the namespaces were made but may not be used, as under a security module or an outer Landlock sandbox"}
+	}
+	return finding{}
+}
+
+func (f Facts) explainAppArmor() finding {
+	switch {
+	case f.AppArmorProfile != "":
+		return finding{
+			"the AppArmor profile " + f.AppArmorProfile + " is enforced on this process",
+			"for mode netns: have that profile allow user namespaces and mounts",
+		}
+	case f.AppArmorRestricts && !f.privileged:
+		return finding{
+			"AppArmor takes the capabilities from user namespaces (kernel.apparmor_restrict_unprivileged_userns is 1)",
+			"to exempt postern alone: copy contrib/apparmor/postern from its source to /etc/apparmor.d, then: apparmor_parser -r /etc/apparmor.d/postern",
+		}
+	}
+	return finding{}
+}
+
+func (f Facts) explainNFTables(failure Failure) finding {
+	switch {
+	case failure.is(unix.ENOENT, unix.EOPNOTSUPP, unix.EPROTONOSUPPORT, unix.EAFNOSUPPORT, unix.EINVAL):
+		return finding{"the kernel offers no nftables redirect", "for capture: load the modules nf_tables, nft_chain_nat and nft_redir"}
+	case f.Seccomp && failure.likeAFilter():
+		return finding{f.outerSandbox(), "for capture: have the outer seccomp profile allow NETLINK_NETFILTER sockets"}
+	}
+	return finding{}
+}
+
+func (f Facts) explainSlirp(failure Failure) finding {
+	switch {
+	case !strings.Contains(failure.Err.Error(), tunDevice):
+		return finding{}
+	case f.Tun == TunMissing:
+		return finding{tunDevice + " is missing", "for mode slirp: modprobe tun, or in Docker: --device " + tunDevice}
+	case f.Tun == TunClosed:
+		return finding{tunDevice + " is closed to this user", "for mode slirp: chmod 666 " + tunDevice + ", or in Docker: --device " + tunDevice}
+	}
+	return finding{tunDevice + " does not open, though its permissions allow it", "for mode slirp: modprobe tun, and check that /dev is not mounted nodev"}
+}
+
+func explainMissing(failure Failure) finding {
+	name := "slirp4netns"
+	if failure.Step == child.StepIPTables {
+		name = "iptables"
+	}
+	return finding{name + ", which mode slirp needs, is missing", "for mode slirp: install " + name}
 }

@@ -1,36 +1,26 @@
-// Package host gathers evidence about the machine, to explain why a mode
-// failed. It never decides whether one is tried.
 package host
 
 import (
+	"errors"
 	"os"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/caps"
 	"github.com/postern/postern/internal/seccomp"
 )
 
-// Facts is what the host shows of itself.
-type Facts struct {
-	Seccomp      bool   // a filter is on this process
-	OuterPostern string // the mode of a postern around this one
-	ProxySet     string // the name of a proxy variable that is set
+const tunDevice = "/dev/net/tun"
 
-	AppArmorRestricts bool     // unprivileged user namespaces lose their capabilities
-	ZeroSysctls       []string // settings that switch namespaces off
-}
-
-// Inspect reads the facts. What cannot be read counts as absent.
-func Inspect() Facts {
-	f := Facts{
-		Seccomp:           seccomp.Active(),
-		OuterPostern:      os.Getenv("POSTERN_ACTIVE"),
-		AppArmorRestricts: sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1",
-	}
-	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"} {
-		if f.ProxySet == "" && os.Getenv(name) != "" {
-			f.ProxySet = name
-		}
-	}
+func (f *Facts) inspectKernel() {
+	f.Kernel, _ = uname()
+	f.Container, f.GVisor, f.WSL = container(), IsGVisor(), wslVersion(f.Kernel)
+	f.Seccomp = seccomp.Active()
+	f.AppArmorRestricts = sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1"
+	f.AppArmorProfile = appArmorProfile()
+	f.Tun = tunState()
+	f.privileged = caps.Effective().Has(unix.CAP_SYS_ADMIN)
 	for _, name := range []string{
 		"user.max_user_namespaces", "user.max_net_namespaces", "user.max_mnt_namespaces", "kernel.unprivileged_userns_clone",
 	} {
@@ -38,10 +28,88 @@ func Inspect() Facts {
 			f.ZeroSysctls = append(f.ZeroSysctls, name)
 		}
 	}
-	return f
+	if !f.Seccomp {
+		f.LandlockABI = new(LandlockABI())
+	}
 }
 
-func sysctl(name string) string {
-	value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(name, ".", "/"))
-	return strings.TrimSpace(string(value))
+// IsGVisor reports whether the kernel is gVisor's. It costs one uname call.
+func IsGVisor() bool { return isGVisor(uname()) }
+
+// Older releases of gVisor claim to be a plain 4.4.0, with a fixed build date.
+func isGVisor(release, version string) bool {
+	return strings.HasSuffix(release, "-gvisor") || version == "#1 SMP Sun Jan 10 15:06:54 PST 2016"
+}
+
+// LandlockABI asks the kernel for its Landlock version, and returns 0 if there
+// is none. An outer seccomp filter may kill or stall whoever asks, so under one
+// only an expendable process should.
+func LandlockABI() int {
+	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno != 0 {
+		return 0
+	}
+	return int(abi)
+}
+
+func uname() (release, version string) {
+	var name unix.Utsname
+	_ = unix.Uname(&name)
+	return unix.ByteSliceToString(name.Release[:]), unix.ByteSliceToString(name.Version[:])
+}
+
+func wslVersion(release string) int {
+	switch {
+	case strings.HasSuffix(release, "-Microsoft"):
+		return 1
+	case strings.Contains(release, "microsoft-standard"):
+		return 2
+	}
+	return 0
+}
+
+func container() string {
+	switch {
+	case os.Getenv("KUBERNETES_SERVICE_HOST") != "":
+		return "kubernetes"
+	case exists("/run/.containerenv"):
+		return "podman"
+	case exists("/.dockerenv"):
+		return "docker"
+	case exists("/.flatpak-info"):
+		return "flatpak"
+	case os.Getenv("container") != "":
+		return os.Getenv("container")
+	}
+	return readLine("/run/systemd/container")
+}
+
+// appArmorProfile tries the shared file second: it belongs to whichever
+// security module came first, but only AppArmor writes a mode after the label.
+func appArmorProfile() string {
+	for _, file := range []string{"/proc/self/attr/apparmor/current", "/proc/self/attr/current"} {
+		if profile, enforced := strings.CutSuffix(readLine(file), " (enforce)"); enforced {
+			return profile
+		}
+	}
+	return ""
+}
+
+func tunState() Tun {
+	switch err := unix.Access(tunDevice, unix.R_OK|unix.W_OK); {
+	case err == nil:
+		return TunUsable
+	case errors.Is(err, unix.ENOENT):
+		return TunMissing
+	}
+	return TunClosed
+}
+
+func exists(path string) bool { return unix.Access(path, unix.F_OK) == nil }
+
+func sysctl(name string) string { return readLine("/proc/sys/" + strings.ReplaceAll(name, ".", "/")) }
+
+func readLine(path string) string {
+	text, _ := os.ReadFile(path)
+	return strings.Trim(string(text), " \n\x00")
 }

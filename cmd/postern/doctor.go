@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/doctor"
+	"github.com/postern/postern/internal/host"
+	"github.com/postern/postern/internal/upstream"
+)
+
+// landlockFlag makes doctor the expendable process that asks the kernel about Landlock.
+const landlockFlag = "print-landlock-abi"
+
+func doctorCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor [--json]",
+		Short: "Try each mode and the outer proxy, and say how to mend what fails",
+		Long: `Say what this host is, try each enforcing mode and the outer proxy, and name the
+narrowest fix for each fault. --setup-timeout bounds it all.
+The exit status is 0 if an enforcing mode works here, and 1 otherwise.`,
+		Args:                  cobra.NoArgs,
+		DisableFlagsInUseLine: true,
+		RunE:                  examine,
+	}
+	flags, ofRun := cmd.Flags(), pflag.NewFlagSet("run", pflag.ContinueOnError)
+	config.AddFlags(ofRun, config.Run)
+	ofRun.VisitAll(func(f *pflag.Flag) {
+		if f.Name == "config" || f.Name == "setup-timeout" || strings.HasPrefix(f.Name, "upstream") {
+			flags.AddFlag(f)
+		}
+	})
+	flags.Bool("json", false, "print one JSON object")
+	flags.Bool(landlockFlag, false, "")
+	flags.Lookup(landlockFlag).Hidden = true
+	return cmd
+}
+
+func examine(cmd *cobra.Command, _ []string) error {
+	if cmd.Flags().Changed(landlockFlag) {
+		fmt.Println(host.LandlockABI())
+		return nil
+	}
+	asJSON, _ := cmd.Flags().GetBool("json")
+	cfg, err := config.Load(cmd.Flags(), os.Environ())
+	if err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return fmt.Errorf("finding postern's own executable: %w", err)
+	}
+
+	proxies := make(chan []doctor.Proxy, 1)
+	go func() { proxies <- probeProxies(cmd.Context(), cfg) }()
+	report := doctor.Examine(cmd.Context(), doctor.Options{
+		Trial: []string{self, "version"}, AskLandlock: []string{self, "doctor", "--" + landlockFlag},
+		Deadline: time.Now().Add(cfg.SetupTimeout), Configured: cfg.Mode,
+	})
+	if asJSON {
+		report.Proxies = <-proxies
+		out := json.NewEncoder(os.Stdout)
+		out.SetIndent("", "  ")
+		out.SetEscapeHTML(false)
+		err = out.Encode(report)
+	} else {
+		fmt.Print(report.HostText()) // before the wait for a silent proxy
+		report.Proxies = <-proxies
+		_, err = fmt.Print(report.ProxyText())
+	}
+	if err == nil && !report.Enforced {
+		return exitCode(exitNo)
+	}
+	return err
+}
+
+func probeProxies(ctx context.Context, cfg *config.Config) []doctor.Proxy {
+	router, err := upstream.NewRouter(cfg.Upstream, cfg.NoProxy, os.Environ())
+	if err != nil {
+		return []doctor.Proxy{doctor.Unusable(err)}
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(cfg.SetupTimeout, cfg.UpstreamTimeout))
+	defer cancel()
+	return doctor.ProbeProxies(ctx, router.Proxies())
+}

@@ -1,0 +1,94 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/postern/postern/internal/host"
+	"github.com/postern/postern/sandbox"
+)
+
+// trialGrace is how long past the deadline a trial command that was confined
+// in time may take to end.
+const trialGrace = time.Second
+
+var enforcing = []sandbox.Mode{sandbox.NetNS, sandbox.Slirp, sandbox.Seccomp}
+
+// Mode is the outcome of trying one enforcing mode.
+type Mode struct {
+	Mode  sandbox.Mode `json:"mode"`
+	Works bool         `json:"works"`
+	// Uncaptured says that it enforces, but only clients that use the proxy variables work.
+	Uncaptured bool `json:"uncaptured"`
+
+	// The rest is about what failed, which in a mode that works is the capture.
+	Step  string   `json:"step"`
+	Error string   `json:"error"`
+	Cause string   `json:"cause"` // empty without evidence
+	Fixes []string `json:"fixes"` // the narrowest first
+}
+
+// outcome is how one trial ended.
+type outcome struct {
+	proven sandbox.Mode // "" if none ran the command
+	failed []sandbox.Attempt
+}
+
+func (o outcome) failure(mode sandbox.Mode) (sandbox.Attempt, bool) {
+	for _, a := range slices.Backward(o.failed) {
+		if a.Mode == mode {
+			return a, true
+		}
+	}
+	return sandbox.Attempt{}, false
+}
+
+// settles reports whether trying mode alone would show nothing new.
+func (o outcome) settles(mode sandbox.Mode) bool {
+	a, failed := o.failure(mode)
+	return o.proven == mode || failed && !onlyCaptureFailed(a)
+}
+
+// tryModes runs "auto" as run would, and then each mode that it left open.
+func tryModes(ctx context.Context, o Options, facts host.Facts) (auto sandbox.Mode, modes []Mode) {
+	first := try(ctx, o.Trial, sandbox.Auto, time.Until(o.Deadline))
+	for i, mode := range enforcing {
+		result := first
+		if !first.settles(mode) {
+			limit := time.Until(o.Deadline)
+			if slices.ContainsFunc(enforcing[i+1:], func(next sandbox.Mode) bool { return !first.settles(next) }) {
+				limit = limit * 2 / 3 // a stall leaves time for the others
+			}
+			result = try(ctx, o.Trial, mode, limit)
+		}
+		m := Mode{Mode: mode, Works: result.proven == mode, Fixes: []string{}}
+		if a, failed := result.failure(mode); failed {
+			cause, fixes := explain(facts, a)
+			m.Uncaptured, m.Step, m.Error, m.Cause, m.Fixes = m.Works, a.Step, a.Err.Error(), cause, append(m.Fixes, fixes...)
+		}
+		modes = append(modes, m)
+	}
+	return first.proven, modes
+}
+
+func try(ctx context.Context, trial []string, mode sandbox.Mode, limit time.Duration) outcome {
+	limit = max(limit, time.Nanosecond) // zero would mean the default
+	ctx, cancel := context.WithTimeout(ctx, limit+trialGrace)
+	defer cancel()
+	cmd := sandbox.Command(ctx, trial[0], trial[1:]...)
+	// A fault of the outer proxy is reported apart, and must not hide a mode.
+	cmd.Modes, cmd.SetupTimeout, cmd.Upstream = []sandbox.Mode{mode}, limit, "none"
+	result, err := cmd.Run()
+	if err == nil {
+		return outcome{result.Mode, result.Skipped}
+	}
+	if setUp, ok := errors.AsType[*sandbox.SetupError](err); ok {
+		return outcome{failed: setUp.Attempts}
+	}
+	if result.Mode != "" {
+		mode = result.Mode
+	}
+	return outcome{failed: append(result.Skipped, sandbox.Attempt{Mode: mode, Step: "running a command", Err: err})}
+}

@@ -1,0 +1,59 @@
+// Package host gathers evidence about the machine, to explain why a mode
+// failed. It never decides whether one is tried.
+package host
+
+import (
+	"os"
+	"runtime"
+)
+
+// Facts is what the host shows of itself. The JSON names are those of doctor --json.
+type Facts struct {
+	OS     string `json:"os"`
+	Arch   string `json:"arch"`
+	Kernel string `json:"kernel"` // the release, on Linux
+
+	Container    string `json:"container"` // the engine that left its mark here
+	GVisor       bool   `json:"gvisor"`
+	WSL          int    `json:"wsl"`           // its version, or 0
+	Seccomp      bool   `json:"outer_seccomp"` // a filter is on this process
+	OuterPostern string `json:"outer_postern"` // the mode of a postern around this one
+	ProxySet     string `json:"proxy_variable"`
+
+	AppArmorRestricts bool     `json:"apparmor_restricts_userns"` // unprivileged user namespaces lose their capabilities
+	AppArmorProfile   string   `json:"apparmor_profile"`          // the profile that is enforced on this process
+	ZeroSysctls       []string `json:"zero_sysctls"`              // settings that switch namespaces off
+
+	// LandlockABI is 0 without Landlock, and nil if the kernel was not asked:
+	// see [LandlockABI].
+	LandlockABI *int `json:"landlock_abi"`
+	Tun         Tun  `json:"tun"`
+
+	privileged bool // this process holds CAP_SYS_ADMIN
+}
+
+// Tun is the state of /dev/net/tun.
+type Tun string
+
+// The states.
+const (
+	TunUsable  Tun = "usable"
+	TunMissing Tun = "missing"
+	TunClosed  Tun = "closed"
+)
+
+// Inspect reads the facts. What cannot be read counts as absent. It makes no
+// system call that an outer filter is likely to punish.
+func Inspect() Facts {
+	f := Facts{
+		OS: runtime.GOOS, Arch: runtime.GOARCH,
+		OuterPostern: os.Getenv("POSTERN_ACTIVE"), ZeroSysctls: []string{}, Tun: TunMissing,
+	}
+	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"} {
+		if f.ProxySet == "" && os.Getenv(name) != "" {
+			f.ProxySet = name
+		}
+	}
+	f.inspectKernel()
+	return f
+}
