@@ -149,6 +149,19 @@ func (d *dialer) toOuter(p *upstream.Proxy) upstream.Dial {
 	}
 }
 
+// toKDC skips the address guard too: the user's Kerberos set-up names the address.
+func (d *dialer) toKDC(ctx context.Context, address string) (net.Conn, error) {
+	kdc, err := allowlist.ParseDest(address)
+	if err != nil {
+		return nil, err
+	}
+	addrs, err := d.resolve(ctx, kdc)
+	if err != nil {
+		return nil, errors.New(describe(err))
+	}
+	return d.dialAny(ctx, addrs, kdc.Port())
+}
+
 // dialAny returns the first connection that succeeds. Each address is tried
 // when the one before has failed or has taken a while.
 func (d *dialer) dialAny(ctx context.Context, addrs []netip.Addr, port uint16) (stream, error) {

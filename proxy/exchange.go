@@ -118,7 +118,7 @@ func (x *exchange) admit(r *http.Request) (err error) {
 func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
 	p := x.passage
 	upgrade := x.door.server.prepare(r, p)
-	resp, err := x.door.transport.RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
+	resp, err := x.door.transportFor(p).RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
 		GotConn:        x.onConn,
 		WroteRequest:   x.onWritten,
 		Got1xxResponse: x.writer.informational,

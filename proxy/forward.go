@@ -48,9 +48,6 @@ func (s *Server) prepare(r *http.Request, p *passage) (upgrade bool) {
 		r.Host = strings.TrimSuffix(target.Host, ":80")
 		target.Opaque = "//" + r.Host + strings.TrimPrefix(path, "*")
 		h.Set("Via", s.hops(p))
-		if auth := p.outer.Authorization(); auth != "" {
-			h.Set("Proxy-Authorization", auth)
-		}
 	case strings.HasPrefix(path, "//"): // Opaque would read as a host
 		target.Opaque, target.Path, target.RawPath = "", r.URL.Path, path
 	}

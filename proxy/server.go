@@ -27,7 +27,12 @@ type Options struct {
 	Upstream string
 	// NoProxy, if not nil, replaces the NO_PROXY of Env.
 	NoProxy *string
-	// Env holds the proxy variables, as os.Environ returns them.
+	// UpstreamCredentials, if not nil, is the text "USER:PASSWORD" as a file
+	// holds it. It replaces the credentials in the outer proxy's URL.
+	UpstreamCredentials []byte
+	// UpstreamCA holds further authorities, in PEM or DER, for TLS to the outer proxy.
+	UpstreamCA []byte
+	// Env holds the proxy and Kerberos variables, as os.Environ returns them.
 	Env []string
 	// UpstreamTimeout is how long the outer proxy may stay silent. Zero means 10s.
 	UpstreamTimeout time.Duration
@@ -68,6 +73,9 @@ func New(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := router.Use(upstream.Files{Credentials: o.UpstreamCredentials, CA: o.UpstreamCA}); err != nil {
+		return nil, err
+	}
 	names, err := newSyntheticNames(o.SyntheticRange)
 	if err != nil {
 		return nil, err
@@ -85,6 +93,7 @@ func New(o Options) (*Server, error) {
 	if s.report == nil {
 		s.report = func(event.Event) {}
 	}
+	router.UseKerberos(o.Env, s.dialer.toKDC)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.web = sync.OnceValue(s.newWebDoor)
 	s.SetPolicy(allowlist.New(allowlist.Options{}))

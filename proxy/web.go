@@ -7,7 +7,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -21,10 +20,11 @@ import (
 // webDoor serves plain HTTP. It is made at the first such request, and ends
 // with the server's context.
 type webDoor struct {
-	server    *Server
-	goproxy   *goproxy.ProxyHttpServer
-	transport *http.Transport
-	arrivals  chan *webConn
+	server     *Server
+	goproxy    *goproxy.ProxyHttpServer
+	transport  *http.Transport
+	forwarders map[*upstream.Proxy]*upstream.Forwarder
+	arrivals   chan *webConn
 }
 
 type (
@@ -35,7 +35,6 @@ type (
 func (s *Server) newWebDoor() *webDoor {
 	d := &webDoor{server: s, arrivals: make(chan *webConn)}
 	d.transport = &http.Transport{
-		Proxy:                  d.proxyFor,
 		DialContext:            d.dial,
 		DisableCompression:     true,
 		ExpectContinueTimeout:  continueTimeout,
@@ -44,6 +43,10 @@ func (s *Server) newWebDoor() *webDoor {
 		MaxIdleConns:           maxPooled,
 		MaxIdleConnsPerHost:    maxPooled,
 		MaxResponseHeaderBytes: 8 * maxOpening,
+	}
+	d.forwarders = map[*upstream.Proxy]*upstream.Forwarder{}
+	for _, p := range s.router.Proxies() {
+		d.forwarders[p] = p.NewForwarder(s.ctx, d.transport, s.dialer.toOuter(p), s.dialer.upstreamTimeout)
 	}
 
 	// Not NewProxyHttpServer, whose defaults read the proxy variables and skip
@@ -85,6 +88,9 @@ func (s *Server) newWebDoor() *webDoor {
 	s.running.Go(func() {
 		_ = server.Serve(d) // until Accept fails
 		d.transport.CloseIdleConnections()
+		for _, f := range d.forwarders {
+			f.CloseIdleConnections()
+		}
 	})
 	return d
 }
@@ -128,27 +134,21 @@ func (p *passage) asRequest() bool {
 	return p.plain && p.outer != nil && p.outer.Scheme != upstream.SOCKS5
 }
 
-// proxyFor always says http, since dial has added any TLS.
-func (d *webDoor) proxyFor(r *http.Request) (*url.URL, error) {
-	if p := exchangeOf(r.Context()).passage; p.asRequest() {
-		return &url.URL{Scheme: "http", Host: p.outer.Addr.String()}, nil
+// transportFor returns the way on for a request that the gate has let through.
+func (d *webDoor) transportFor(p *passage) http.RoundTripper {
+	if p.asRequest() {
+		return d.forwarders[p.outer]
 	}
-	return nil, nil
+	return d.transport
 }
 
 // dial ignores the transport's address, and goes where the gate said.
 func (d *webDoor) dial(ctx context.Context, _, _ string) (net.Conn, error) {
-	s, p := d.server, exchangeOf(ctx).passage
-	if !p.asRequest() {
-		conn, err := s.open(s.ctx, p)
-		if err != nil {
-			return nil, err
-		}
-		return &pooledConn{stream: conn}, nil
+	conn, err := d.server.open(d.server.ctx, exchangeOf(ctx).passage)
+	if err != nil {
+		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, s.dialer.upstreamTimeout)
-	defer cancel()
-	return p.outer.Open(ctx, s.dialer.toOuter(p.outer))
+	return &pooledConn{stream: conn}, nil
 }
 
 // webConn is a client in the hands of net/http.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/upstream"
 	"github.com/postern/postern/proxy"
 )
 
@@ -19,9 +20,17 @@ type gatedProxy struct {
 // newProxy returns a proxy for one attempt, which closes it if it fails.
 func (r *run) newProxy() (p *gatedProxy, err error) {
 	c := r.cmd
+	if c.upstreamFiles == nil {
+		files, err := upstream.ReadFiles(c.UpstreamCredentials, c.UpstreamCA)
+		if err != nil {
+			return nil, err
+		}
+		c.upstreamFiles = &files
+	}
 	p = &gatedProxy{}
 	p.Server, err = proxy.New(proxy.Options{
 		Upstream: c.Upstream, NoProxy: c.NoProxy, Env: os.Environ(), UpstreamTimeout: c.UpstreamTimeout,
+		UpstreamCredentials: c.upstreamFiles.Credentials, UpstreamCA: c.upstreamFiles.CA,
 		SyntheticRange: c.SyntheticRange,
 		Report: func(e event.Event) {
 			if p.opened.Load() {

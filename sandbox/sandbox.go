@@ -14,6 +14,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/postern/postern/internal/upstream"
 )
 
 // Mode is a way to confine a command.
@@ -78,6 +80,11 @@ type Cmd struct {
 	// Upstream is the outer proxy's URL, "none", or empty to take it from the
 	// calling process's proxy variables.
 	Upstream string
+	// UpstreamCredentials is the path of a file that holds USER:PASSWORD for the
+	// outer proxy. It replaces the credentials in the URL.
+	UpstreamCredentials string
+	// UpstreamCA is the path of a file with further authorities for TLS to the outer proxy.
+	UpstreamCA string
 	// NoProxy, if not nil, replaces the calling process's NO_PROXY.
 	NoProxy *string
 	// UpstreamTimeout is how long the outer proxy may stay silent. Zero means 10s.
@@ -94,8 +101,9 @@ type Cmd struct {
 	// the terminal at Stdin.
 	StandIn bool
 
-	ctx context.Context
-	run *run
+	ctx           context.Context
+	run           *run
+	upstreamFiles *upstream.Files // read once for all attempts, since they may be pipes
 }
 
 // Command returns a Cmd for the program name. When ctx ends, the command and

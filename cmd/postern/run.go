@@ -73,6 +73,7 @@ func newSandbox(cmd *cobra.Command, cfg *config.Config, args []string) *sandbox.
 	c.Policy = sandbox.Policy{Allow: ruleTexts(cfg.Allow), Deny: ruleTexts(cfg.Deny), AllowPrivate: cfg.AllowPrivate}
 	c.AllowSockets, c.SetupTimeout, c.SyntheticRange = cfg.AllowSocket, cfg.SetupTimeout, cfg.SyntheticRange
 	c.Upstream, c.NoProxy, c.UpstreamTimeout = cfg.Upstream, cfg.NoProxy, cfg.UpstreamTimeout
+	c.UpstreamCredentials, c.UpstreamCA = cfg.UpstreamCredentials, cfg.UpstreamCA
 	for _, mode := range cfg.Mode {
 		c.Modes = append(c.Modes, sandbox.Mode(mode))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/journal"
+	"github.com/postern/postern/internal/upstream"
 	"github.com/postern/postern/proxy"
 )
 
@@ -49,9 +50,14 @@ func serve(cmd *cobra.Command, _ []string) error {
 		defer log.Close()
 		options.Log = log
 	}
+	files, err := upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA)
+	if err != nil {
+		return err
+	}
 	j := journal.New(options)
 	server, err := proxy.New(proxy.Options{
 		Upstream: cfg.Upstream, NoProxy: cfg.NoProxy, Env: os.Environ(), UpstreamTimeout: cfg.UpstreamTimeout, Report: j.Record,
+		UpstreamCredentials: files.Credentials, UpstreamCA: files.CA,
 	})
 	if err != nil {
 		return err

@@ -25,6 +25,8 @@ type Config struct {
 	// Upstream is "" (use the proxy variables), "none" or an unchecked URL,
 	// which may hold a password.
 	Upstream string
+	// UpstreamCredentials and UpstreamCA are paths of files not yet read, or "".
+	UpstreamCredentials, UpstreamCA string
 	// NoProxy is a comma-separated list, or nil if no layer gives one.
 	NoProxy *string
 	// UpstreamTimeout is how long an outer proxy may stay silent.

@@ -100,8 +100,8 @@ func joinItems(values []value) (*string, error) {
 	return &joined, nil
 }
 
-// parseLog takes an empty path as no log, so that a layer can switch it off.
-func parseLog(v value) (string, error) {
+// parseOptionalPath takes an empty path as none, so that a layer can switch it off.
+func parseOptionalPath(v value) (string, error) {
 	if v.text == "" {
 		return "", nil
 	}

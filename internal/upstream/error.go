@@ -2,17 +2,14 @@ package upstream
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 )
-
-// maxSaid bounds how much of a proxy's own words a message repeats.
-const maxSaid = 300
 
 // Error is a failure of the outer proxy. Its text holds no credentials.
 type Error struct {
@@ -35,6 +32,10 @@ func (p *Proxy) Failure(err error) error {
 		return blamed
 	case errors.Is(err, context.Canceled):
 		return err
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return p.failed("has a certificate from an unknown authority; to trust that: --upstream-ca FILE")
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return p.failed("does not speak TLS; its address may have to start with http://")
 	case errors.As(err, &dnsErr):
 		return p.failed("cannot be looked up: " + dnsErr.Err)
 	case errors.As(err, &netErr) && netErr.Timeout():
@@ -56,10 +57,10 @@ func (p *Proxy) quote(said string) string {
 }
 
 // Refusal returns an error if resp, the answer to a plain request, is the
-// proxy's own and not the origin's. Only a 407 or a marked one can be told.
+// proxy's own and not the origin's. Only a marked one can be told.
 func (p *Proxy) Refusal(resp *http.Response) error {
-	if resp.StatusCode == http.StatusProxyAuthRequired || resp.StatusCode >= 400 && errorMark(resp) != "" {
-		return p.refused(resp)
+	if resp.StatusCode >= 400 && errorMark(resp) != "" {
+		return p.refused(resp, "")
 	}
 	return nil
 }
@@ -71,28 +72,17 @@ func errorMark(resp *http.Response) string {
 	return resp.Header.Get("X-Proxy-Error") + resp.Header.Get("X-Squid-Error")
 }
 
-func (p *Proxy) refused(resp *http.Response) *Error {
+func (p *Proxy) refused(resp *http.Response, why string) *Error {
 	what := "answered " + p.quote(resp.Status)
 	if mark := errorMark(resp); mark != "" {
 		what += " (" + p.quote(mark) + ")"
 	}
-	if resp.StatusCode == http.StatusProxyAuthRequired {
-		what += ": " + p.authAdvice(offeredSchemes(resp.Header))
+	if why != "" {
+		what += ": " + why
 	}
 	e := p.failed(what)
 	e.Timeout = resp.StatusCode == http.StatusGatewayTimeout
 	return e
-}
-
-func (p *Proxy) authAdvice(offered []string) string {
-	basic := slices.ContainsFunc(offered, func(s string) bool { return strings.EqualFold(s, "Basic") })
-	switch {
-	case len(offered) > 0 && !basic:
-		return fmt.Sprintf("it offers only %s authentication, which postern lacks", p.quote(strings.Join(offered, ", ")))
-	case p.Authorization() == "":
-		return "it needs credentials, as in " + string(p.Scheme) + "://USER:PASSWORD@" + p.Addr.String()
-	}
-	return "it refused the credentials"
 }
 
 // offeredSchemes picks the scheme names out of the challenges, whose

@@ -20,10 +20,10 @@ func (p *Proxy) Probe(ctx context.Context, dial Dial) (schemes []string, err err
 			schemes, err = p.socksMethods(conn)
 			return err
 		}
-		resp, _, err := exchange(conn, "CONNECT "+probeTarget+" HTTP/1.1\r\nHost: "+probeTarget+"\r\nUser-Agent: postern\r\n\r\n")
+		resp, err := exchange(conn, requestHead(http.MethodConnect, probeTarget, probeTarget, ""), "")
 		if err == nil && resp.StatusCode == http.StatusProxyAuthRequired {
 			if schemes = offeredSchemes(resp.Header); len(schemes) == 0 {
-				return p.refused(resp)
+				return p.refused(resp.Response, "it names no scheme")
 			}
 		}
 		return err

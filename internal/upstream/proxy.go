@@ -1,10 +1,10 @@
 // Package upstream knows the outer proxy: which destinations go through it, and
-// how to speak to it. It opens no socket itself.
+// how to speak to it and log in. It opens no socket itself.
 package upstream
 
 import (
 	"cmp"
-	"encoding/base64"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/upstream/kerberos"
 )
 
 // Scheme is the protocol of an outer proxy.
@@ -30,14 +31,47 @@ type Proxy struct {
 	Addr   allowlist.Dest
 
 	user, password string
+	roots          func() *x509.CertPool // nil for the system's
+	kerberos       *kerberos.Client      // nil for no tickets
+	account        account
 }
 
 // String returns the URL without its credentials.
 func (p *Proxy) String() string { return string(p.Scheme) + "://" + p.Addr.String() }
 
+func (p *Proxy) same(q *Proxy) bool {
+	return p.Scheme == q.Scheme && p.Addr == q.Addr && p.user == q.user && p.password == q.password
+}
+
+var errPAC = errors.New("this is the address of a PAC script, which postern does not run\n" +
+	`find the line "PROXY host:port" that the script returns for outside hosts, and give that: --upstream http://HOST:PORT` + "\n" +
+	"give the hosts for which it returns DIRECT to --no-proxy")
+
+// isPAC recognises the address of a proxy auto-configuration script.
+func isPAC(text string) bool {
+	text = strings.ToLower(text)
+	if strings.HasPrefix(text, "pac+") && strings.Contains(text, "://") {
+		return true
+	}
+	if _, rest, ok := strings.Cut(text, "://"); ok {
+		text = rest
+	}
+	text = text[strings.LastIndexByte(text, '@')+1:]
+	if end := strings.IndexAny(text, "?#"); end >= 0 {
+		text = text[:end]
+	}
+	_, path, _ := strings.Cut(strings.ReplaceAll(text, `\`, "/"), "/")
+	path = "/" + strings.TrimSuffix(path, "/")
+	return strings.HasSuffix(text, ".pac") || strings.HasSuffix(text, "wpad.dat") ||
+		strings.HasSuffix(path, ".pac") || strings.HasSuffix(path, "/pac") || strings.HasSuffix(path, "/wpad.da")
+}
+
 // parse reads a proxy's URL as curl would. No error quotes the text, since a
 // password may be anywhere in a malformed one.
 func parse(text string) (*Proxy, error) {
+	if isPAC(text) {
+		return nil, errPAC
+	}
 	scheme, rest, hasScheme := strings.Cut(text, "://")
 	if !hasScheme || strings.ContainsAny(scheme, ":@") {
 		scheme, rest = "http", text
@@ -68,7 +102,7 @@ func parse(text string) (*Proxy, error) {
 
 	hostport, path, _ := strings.Cut(rest, "/")
 	if path != "" {
-		return nil, errors.New("a proxy's address has no path")
+		return nil, errors.New("a proxy's address has no path; if this is a PAC script, give the proxy that it names")
 	}
 	if _, _, err := net.SplitHostPort(hostport); err != nil {
 		hostport += ":" + port
@@ -81,17 +115,12 @@ func parse(text string) (*Proxy, error) {
 	return p, nil
 }
 
-// Authorization returns the Proxy-Authorization header, or "" for none.
-func (p *Proxy) Authorization() string {
-	if p.user == "" && p.password == "" {
-		return ""
-	}
-	return "Basic " + base64.StdEncoding.EncodeToString([]byte(p.user+":"+p.password))
-}
-
 // redact takes the credentials out of text that the proxy sent.
 func (p *Proxy) redact(text string) string {
-	for _, secret := range []string{strings.TrimPrefix(p.Authorization(), "Basic "), p.password, url.QueryEscape(p.password)} {
+	if !p.hasPassword() {
+		return text
+	}
+	for _, secret := range []string{strings.TrimPrefix(p.basicHeader(), "Basic "), p.password, url.QueryEscape(p.password)} {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, "***")
 		}

@@ -34,7 +34,7 @@ func NewRouter(address string, noProxy *string, environ []string) (*Router, erro
 		if r.plain, err = fromEnviron(environ, "http_proxy", "all_proxy", "https_proxy"); err != nil {
 			return nil, err
 		}
-		if r.plain != nil && *r.plain == *r.tunnel {
+		if r.plain != nil && r.plain.same(r.tunnel) {
 			r.plain = r.tunnel
 		}
 	}

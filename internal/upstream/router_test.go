@@ -84,7 +84,7 @@ func TestErrorsHideThePassword(t *testing.T) {
 		}
 	}
 	p, _ := parse("http://u:hunter2@p.test:1")
-	err := p.refused(&http.Response{StatusCode: 403, Status: "403 bad login hunter2 in " + p.Authorization()})
+	err := p.refused(&http.Response{StatusCode: 403, Status: "403 bad login hunter2 in " + p.basicHeader()}, "")
 	if want := "the outer proxy http://p.test:1 answered 403 bad login *** in Basic ***"; err.Error() != want {
 		t.Errorf("got %q", err)
 	}

@@ -1,6 +1,8 @@
 package upstream
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -10,8 +12,8 @@ import (
 )
 
 // socksConnect sends names unresolved, since only the proxy may know them.
-func (p *Proxy) socksConnect(conn net.Conn, d allowlist.Dest) error {
-	if err := p.socksLogin(conn); err != nil {
+func (p *Proxy) socksConnect(ctx context.Context, conn net.Conn, d allowlist.Dest) error {
+	if err := p.socksLogin(ctx, conn, d.String()); err != nil {
 		return err
 	}
 	if _, err := conn.Write(socks.AppendMessage(nil, socks.Connect, d.Host(), d.Port())); err != nil {
@@ -24,9 +26,9 @@ func (p *Proxy) socksConnect(conn net.Conn, d allowlist.Dest) error {
 	return err
 }
 
-func (p *Proxy) socksLogin(conn net.Conn) error {
+func (p *Proxy) socksLogin(ctx context.Context, conn net.Conn, host string) error {
 	methods := []byte{socks.NoAuth}
-	if p.Authorization() != "" {
+	if p.hasPassword() {
 		methods = append(methods, socks.Password)
 	}
 	answer, err := ask(conn, append([]byte{socks.Version, byte(len(methods))}, methods...))
@@ -37,8 +39,8 @@ func (p *Proxy) socksLogin(conn net.Conn) error {
 		return p.failed("does not speak SOCKS5")
 	case answer[1] == socks.NoAuth:
 		return nil
-	case p.Authorization() == "":
-		return p.failed("needs credentials, as in socks5://USER:PASSWORD@" + p.Addr.String())
+	case !p.hasPassword():
+		return p.failed("needs credentials: --upstream-credentials FILE, or socks5://USER:PASSWORD@" + p.Addr.String())
 	case answer[1] != socks.Password:
 		return p.failed("takes no password; postern lacks its other methods, such as GSSAPI")
 	case len(p.user) > 255 || len(p.password) > 255:
@@ -46,10 +48,23 @@ func (p *Proxy) socksLogin(conn net.Conn) error {
 	}
 	login := append([]byte{socks.PasswordVersion, byte(len(p.user))}, p.user...)
 	login = append(append(login, byte(len(p.password))), p.password...)
-	if answer, err = ask(conn, login); err == nil && answer[1] != socks.Succeeded {
-		return p.failed("refused the credentials")
+
+	done, err := p.account.awaitTurn(ctx, host)
+	if errors.Is(err, errRefused) {
+		return p.failed("needs a login: " + err.Error())
+	} else if err != nil {
+		return err
 	}
-	return err
+	defer done()
+	if answer, err = ask(conn, login); err != nil {
+		return err
+	}
+	if answer[1] != socks.Succeeded {
+		p.account.refused(basic, host)
+		return p.failed("needs a login: " + errRefused.Error())
+	}
+	p.account.accepted(basic, host)
+	return nil
 }
 
 func ask(conn net.Conn, question []byte) (answer [2]byte, err error) {

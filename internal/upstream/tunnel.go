@@ -7,19 +7,17 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/postern/postern/allowlist"
 )
 
-// maxAnswer bounds the header of a proxy's answer.
-const maxAnswer = 128 << 10
-
 // Dial opens a TCP connection to the proxy.
 type Dial func(context.Context) (net.Conn, error)
 
-// Open returns a connection on which the proxy takes requests.
-func (p *Proxy) Open(ctx context.Context, dial Dial) (net.Conn, error) {
+// open returns a connection on which the proxy takes requests.
+func (p *Proxy) open(ctx context.Context, dial Dial) (net.Conn, error) {
 	conn, err := dial(ctx)
 	if err != nil {
 		return nil, p.Failure(err)
@@ -27,7 +25,11 @@ func (p *Proxy) Open(ctx context.Context, dial Dial) (net.Conn, error) {
 	if p.Scheme != HTTPS {
 		return conn, nil
 	}
-	secure := tls.Client(conn, &tls.Config{ServerName: p.Addr.Host(), MinVersion: tls.VersionTLS12})
+	config := &tls.Config{ServerName: p.Addr.Host(), MinVersion: tls.VersionTLS12}
+	if p.roots != nil {
+		config.RootCAs = p.roots()
+	}
+	secure := tls.Client(conn, config)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		conn.Close()
 		return nil, p.Failure(err)
@@ -38,21 +40,61 @@ func (p *Proxy) Open(ctx context.Context, dial Dial) (net.Conn, error) {
 // Tunnel returns a connection to d through the proxy, and any bytes of d's that
 // arrived with the proxy's answer. via is the request's Via header.
 func (p *Proxy) Tunnel(ctx context.Context, dial Dial, d allowlist.Dest, via string) (conn net.Conn, early []byte, err error) {
-	conn, err = p.talk(ctx, dial, func(conn net.Conn) (err error) {
-		if p.Scheme == SOCKS5 {
-			return p.socksConnect(conn, d)
+	if p.Scheme == SOCKS5 {
+		conn, err = p.talk(ctx, dial, func(conn net.Conn) error { return p.socksConnect(ctx, conn, d) })
+		return conn, nil, err
+	}
+	l := p.newLogin(ctx, d.String())
+	defer l.end()
+	for {
+		var a answer
+		var sent bool
+		conn, err = p.talk(ctx, dial, func(conn net.Conn) (err error) {
+			a, sent, err = l.connect(conn, requestHead(http.MethodConnect, d.String(), d.String(), via))
+			return err
+		})
+		if err != nil {
+			return nil, nil, err
 		}
-		early, err = p.connect(conn, d, via)
-		return err
-	})
-	return conn, early, err
+		if a.StatusCode/100 == 2 {
+			l.passed(sent)
+			early, _ = a.rest.Peek(a.rest.Buffered()) // from memory
+			return conn, early, nil
+		}
+		conn.Close()
+		if a.StatusCode != http.StatusProxyAuthRequired && !l.mayWantBasic(a.Response) {
+			l.passed(sent && a.StatusCode >= 500) // a 4xx may be about the credentials
+			return nil, nil, p.refused(a.Response, portAdvice(a.StatusCode, d))
+		}
+		if err := l.retry(ctx, a.Response, sent); err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+func portAdvice(status int, d allowlist.Dest) string {
+	if status == http.StatusForbidden && d.Port() != 443 {
+		return "it may permit tunnels to port 443 only"
+	}
+	return ""
+}
+
+// mayWantBasic recognises a proxy that refuses strangers without a challenge.
+// It is offered the password only where the network cannot read it.
+func (l *login) mayWantBasic(resp *http.Response) (may bool) {
+	p := l.proxy
+	if resp.StatusCode != http.StatusUnauthorized && resp.StatusCode != http.StatusForbidden || errorMark(resp) != "" {
+		return false
+	}
+	p.account.locked(func() { may = !p.account.offers })
+	return may && l.method == none && p.hasPassword() && (p.Scheme == HTTPS || p.Addr.Loopback())
 }
 
 // Ping checks that an HTTP proxy answers at all, with a request that it does
 // not pass on.
 func (p *Proxy) Ping(ctx context.Context, dial Dial) error {
 	conn, err := p.talk(ctx, dial, func(conn net.Conn) error {
-		_, _, err := exchange(conn, "OPTIONS * HTTP/1.1\r\nHost: "+p.Addr.String()+"\r\nMax-Forwards: 0\r\n\r\n")
+		_, err := exchange(conn, "OPTIONS * HTTP/1.1\r\nHost: "+p.Addr.String()+"\r\nMax-Forwards: 0\r\n", "")
 		return err
 	})
 	if err == nil {
@@ -63,7 +105,7 @@ func (p *Proxy) Ping(ctx context.Context, dial Dial) error {
 
 // talk opens a connection and runs a handshake on it until ctx ends.
 func (p *Proxy) talk(ctx context.Context, dial Dial, handshake func(net.Conn) error) (net.Conn, error) {
-	conn, err := p.Open(ctx, dial)
+	conn, err := p.open(ctx, dial)
 	if err != nil {
 		return nil, err
 	}
@@ -79,31 +121,64 @@ func (p *Proxy) talk(ctx context.Context, dial Dial, handshake func(net.Conn) er
 	return conn, nil
 }
 
-func (p *Proxy) connect(conn net.Conn, d allowlist.Dest, via string) ([]byte, error) {
-	request := "CONNECT " + d.String() + " HTTP/1.1\r\nHost: " + d.String() + "\r\nUser-Agent: postern\r\nVia: " + via + "\r\n"
-	if auth := p.Authorization(); auth != "" {
-		request += "Proxy-Authorization: " + auth + "\r\n"
+// connect makes one try at a tunnel, and reports whether it carried credentials.
+func (l *login) connect(conn net.Conn, request string) (a answer, sent bool, err error) {
+	var header string
+	switch {
+	case l.method == basic:
+		header = l.proxy.basicHeader()
+	case l.method == ticket:
+		header = l.ticket
+	case l.method.isNTLM():
+		g, err := l.proxy.greet(conn, l.method, request)
+		if header = g.header; err != nil || header == "" {
+			l.note("NTLM", g.problem)
+			return g.answer, false, err
+		}
 	}
-	resp, rest, err := exchange(conn, request+"\r\n")
-	if err != nil {
-		return nil, err
-	}
-	if resp.StatusCode/100 != 2 {
-		return nil, p.refused(resp)
-	}
-	return rest.Peek(rest.Buffered())
+	a, err = exchange(conn, request, header)
+	return a, header != "", err
 }
 
-// exchange sends a request and reads the header of its final answer.
-func exchange(conn net.Conn, request string) (*http.Response, *bufio.Reader, error) {
-	if _, err := io.WriteString(conn, request); err != nil {
-		return nil, nil, err
+// requestHead returns the start of a request of postern's own.
+func requestHead(verb, target, host, via string) string {
+	head := verb + " " + target + " HTTP/1.1\r\nHost: " + host + "\r\nUser-Agent: postern\r\n"
+	if via != "" {
+		head += "Via: " + via + "\r\n"
 	}
+	return head
+}
+
+// answer is a response of which only the header has been read.
+type answer struct {
+	*http.Response
+	rest *bufio.Reader
+}
+
+// closes reports whether no request can follow. Old proxies say so in a field of their own.
+func (a answer) closes() bool {
+	if a.Body == http.NoBody || a.ContentLength >= 0 {
+		if said := a.Header.Get("Proxy-Connection"); said != "" {
+			return strings.EqualFold(said, "close")
+		}
+	}
+	return a.Close
+}
+
+// exchange ends the request's header, sends it, and reads that of its final answer.
+func exchange(conn net.Conn, request, authorization string) (answer, error) {
+	if authorization != "" {
+		request += "Proxy-Authorization: " + authorization + "\r\n"
+	}
+	if _, err := io.WriteString(conn, request+"\r\n"); err != nil {
+		return answer{}, err
+	}
+	verb, _, _ := strings.Cut(request, " ")
 	r := bufio.NewReader(io.LimitReader(conn, maxAnswer))
 	for {
-		resp, err := http.ReadResponse(r, nil)
+		resp, err := http.ReadResponse(r, &http.Request{Method: verb})
 		if err != nil || resp.StatusCode >= 200 {
-			return resp, r, err
+			return answer{resp, r}, err
 		}
 	}
 }

@@ -1,0 +1,153 @@
+package upstream
+
+import (
+	"bytes"
+	"crypto/x509"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/postern/postern/internal/upstream/kerberos"
+)
+
+// Files holds the contents of the files that go with an outer proxy. Nil means not given.
+type Files struct{ Credentials, CA []byte }
+
+// ReadFiles reads those of the two paths that are not empty. Either may be a
+// pipe, so they are read once.
+func ReadFiles(credentials, ca string) (f Files, err error) {
+	if f.Credentials, err = readFile(credentials); err != nil {
+		if strings.Contains(credentials, ":") {
+			return f, fmt.Errorf("--upstream-credentials takes a file that holds USER:PASSWORD, and cannot read this one: %w", err)
+		}
+		return f, fmt.Errorf("--upstream-credentials: cannot read %q: %w", credentials, err)
+	}
+	if f.CA, err = readFile(ca); err != nil {
+		return f, fmt.Errorf("--upstream-ca: cannot read %q: %w", ca, err)
+	}
+	return f, nil
+}
+
+// readFile leaves the path out of its errors: it may be a password, given by mistake.
+func readFile(path string) (data []byte, err error) {
+	if path == "" {
+		return nil, nil
+	}
+	f, err := os.Open(path)
+	if err == nil {
+		defer f.Close()
+		data, err = io.ReadAll(io.LimitReader(f, maxFile+1))
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, pathErr.Err
+	}
+	if len(data) > maxFile {
+		return nil, fmt.Errorf("it is larger than %d MiB", maxFile>>20)
+	}
+	return data, err
+}
+
+// Use gives the proxies the files' credentials, which replace those in a URL,
+// and their authorities. It is called before the first request.
+func (r *Router) Use(f Files) error {
+	if f.Credentials != nil {
+		user, password, err := parseCredentials(f.Credentials)
+		if err != nil {
+			return fmt.Errorf("--upstream-credentials: %w", err)
+		}
+		for _, p := range r.Proxies() {
+			p.user, p.password = user, password
+		}
+	}
+	if f.CA != nil {
+		if !addCertificates(x509.NewCertPool(), f.CA) {
+			return errors.New("--upstream-ca: the file holds no certificate, in PEM or DER")
+		}
+		roots := sync.OnceValue(func() *x509.CertPool { // the system's take long to load
+			pool, err := x509.SystemCertPool()
+			if err != nil {
+				pool = x509.NewCertPool()
+			}
+			addCertificates(pool, f.CA)
+			return pool
+		})
+		for _, p := range r.Proxies() {
+			p.roots = roots
+		}
+	}
+	return nil
+}
+
+// UseKerberos lets the proxies log in with the tickets that environ leads to.
+// It is called before the command starts; see [kerberos.New].
+func (r *Router) UseKerberos(environ []string, dial kerberos.Dial) {
+	if proxies := r.Proxies(); len(proxies) > 0 {
+		client := kerberos.New(environ, dial)
+		for _, p := range proxies {
+			p.kerberos = client
+		}
+	}
+}
+
+func addCertificates(pool *x509.CertPool, data []byte) bool {
+	certificates, _ := x509.ParseCertificates(data) // DER, as Windows exports it
+	for _, c := range certificates {
+		pool.AddCert(c)
+	}
+	return len(certificates) > 0 || pool.AppendCertsFromPEM([]byte(decode(data)))
+}
+
+// parseCredentials takes the password literally. No error quotes the file.
+func parseCredentials(data []byte) (user, password string, err error) {
+	var lines []string
+	for line := range strings.FieldsFuncSeq(decode(data), func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if line = strings.Trim(line, " \t"); line != "" && line[0] != '#' {
+			lines = append(lines, line)
+		}
+	}
+	if len(lines) != 1 {
+		return "", "", fmt.Errorf("want one line, USER:PASSWORD, but the file holds %d", len(lines))
+	}
+	line := lines[0]
+	if last := len(line) - 1; last > 0 && line[0] == line[last] && (line[0] == '"' || line[0] == '\'') {
+		line = line[1:last]
+	}
+	user, password, found := strings.Cut(line, ":")
+	switch {
+	case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
+		return "", "", errors.New("the file is in an unknown encoding; save it as UTF-8")
+	case !found || user == "":
+		return "", "", errors.New("want USER:PASSWORD, with a colon after the user")
+	case strings.HasPrefix(password, "//") && strings.Contains(password, "@"):
+		return "", "", errors.New("want USER:PASSWORD, not a URL; the proxy's address goes in --upstream")
+	}
+	return strings.TrimRight(user, " \t"), password, nil
+}
+
+// decode undoes what Windows editors and PowerShell do to text that starts in ASCII.
+func decode(data []byte) string {
+	var order binary.ByteOrder
+	switch {
+	case len(data) < 2 || len(data)%2 != 0:
+	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || data[1] == 0:
+		order = binary.LittleEndian
+	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}) || data[0] == 0:
+		order = binary.BigEndian
+	}
+	text := string(data)
+	if order != nil {
+		units := make([]uint16, len(data)/2)
+		for i := range units {
+			units[i] = order.Uint16(data[2*i:])
+		}
+		text = string(utf16.Decode(units))
+	}
+	return strings.TrimPrefix(text, "\ufeff")
+}

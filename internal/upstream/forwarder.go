@@ -1,0 +1,185 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"sync/atomic"
+	"time"
+)
+
+// Forwarder sends plain HTTP requests to an HTTP proxy, and logs in there.
+//
+// A request is repeated only after an answer that says it went no further.
+// NTLM's first message never travels with it, but with a HEAD of its own that
+// the proxy is known to refuse.
+type Forwarder struct {
+	proxy     *Proxy
+	ctx       context.Context
+	dial      Dial
+	timeout   time.Duration
+	transport *http.Transport
+	pools     atomic.Uint64
+}
+
+// route says which connections a try may use, and how to open one.
+type route struct {
+	method method
+	pool   uint64 // 0 for the method's shared pool
+	greet  string // the host to name in NTLM's HEAD
+	via    string
+}
+
+type routeKey struct{}
+
+// NewForwarder returns a forwarder with a copy of the transport's settings.
+// Opening a connection ends with ctx, or after timeout.
+func (p *Proxy) NewForwarder(ctx context.Context, settings *http.Transport, dial Dial, timeout time.Duration) *Forwarder {
+	f := &Forwarder{proxy: p, ctx: ctx, dial: dial, timeout: timeout, transport: settings.Clone()}
+	f.transport.DialContext = f.open
+	// The URL only names a pool. It always says http, since open adds any TLS.
+	f.transport.Proxy = func(r *http.Request) (*url.URL, error) {
+		way := r.Context().Value(routeKey{}).(route)
+		return &url.URL{Scheme: "http", Host: fmt.Sprintf("pool-%d-%d.invalid", way.method, way.pool)}, nil
+	}
+	return f
+}
+
+// CloseIdleConnections closes the connections that no request is using.
+func (f *Forwarder) CloseIdleConnections() { f.transport.CloseIdleConnections() }
+
+// RoundTrip returns the first answer that is not a demand to log in. It does
+// not close the request's body.
+func (f *Forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
+	p, account := f.proxy, &f.proxy.account
+	ctx, cancel := context.WithTimeout(r.Context(), f.timeout)
+	l := p.newLogin(ctx, r.Host)
+	cancel()
+	defer l.end()
+
+	way := route{via: r.Header.Get("Via")}
+	var unguarded string
+	account.locked(func() { way.greet, unguarded = account.guarded, account.unguarded })
+	if l.method.isNTLM() && way.greet == "" {
+		l.method = none
+	}
+	// A body that cannot be repeated waits for the proxy's word, if that may be a 407.
+	long := r.ContentLength < 0 || r.ContentLength > maxReplay
+	askFirst := long && r.Host != unguarded && r.Header.Get("Expect") == "" && (p.hasPassword() || p.kerberos != nil && p.kerberos.HasCache())
+
+	body := &replay{source: r.Body}
+	for reader := body.rewind(); ; {
+		way.method, way.pool = l.method, 0
+		try := r.WithContext(r.Context())
+		try.Header = r.Header.Clone()
+		if r.ContentLength != 0 {
+			try.Body = reader
+		}
+		if l.method.bound() && (long || l.challenged) {
+			// A connection of its own, since a pooled one may have lost its login.
+			way.pool, try.Close = f.pools.Add(1), r.Header.Get("Upgrade") == ""
+		}
+		asked := askFirst && l.method == none
+		if asked {
+			try.Header.Set("Expect", "100-continue")
+			try.Close = true // or net/http sends the body after a refusal too
+		}
+
+		resp, sent, err := f.send(try, way)
+		if err != nil {
+			return nil, err
+		}
+		if resp.StatusCode != http.StatusProxyAuthRequired && (!asked || resp.StatusCode != http.StatusExpectationFailed) {
+			if l.passed(sent); l.method == none {
+				account.locked(func() { account.unguarded = r.Host })
+			}
+			return resp, nil
+		}
+		reader, askFirst = body.rewind(), false
+		resp.Body.Close()
+		if resp.StatusCode == http.StatusProxyAuthRequired {
+			if err := f.retry(r.Context(), l, resp, sent); err != nil {
+				return nil, err
+			}
+			way.greet = r.Host
+			account.locked(func() { account.guarded = r.Host })
+		}
+		if reader == nil {
+			return nil, p.refused(resp, "it came too late to send so long a body again; repeat the request")
+		}
+	}
+}
+
+func (f *Forwarder) retry(ctx context.Context, l *login, resp *http.Response, sent bool) error {
+	ctx, cancel := context.WithTimeout(ctx, f.timeout)
+	defer cancel()
+	return l.retry(ctx, resp, sent)
+}
+
+// send makes one try, and reports whether it carried credentials.
+func (f *Forwarder) send(r *http.Request, way route) (resp *http.Response, sent bool, err error) {
+	// GotConn runs in this goroutine, before the request is written.
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		conn := info.Conn.(*proxyConn)
+		r.Header.Del("Proxy-Authorization")
+		if sent = conn.header != ""; sent {
+			r.Header.Set("Proxy-Authorization", conn.header)
+		}
+		if way.method.bound() {
+			conn.header = ""
+		}
+	}}
+	ctx := httptrace.WithClientTrace(context.WithValue(r.Context(), routeKey{}, way), trace)
+	resp, err = f.transport.RoundTrip(r.WithContext(ctx))
+	return resp, sent, err
+}
+
+// open returns a connection whose next request completes the login.
+func (f *Forwarder) open(request context.Context, _, _ string) (net.Conn, error) {
+	p, way := f.proxy, request.Value(routeKey{}).(route)
+	ctx, cancel := context.WithTimeout(f.ctx, f.timeout)
+	defer cancel()
+	var header string
+	switch {
+	case way.method == basic:
+		header = p.basicHeader()
+	case way.method == ticket:
+		if made, err := p.ticketHeader(ctx); err == nil { // or else the 407 leads to the reason
+			header = made
+		}
+	case way.method.isNTLM():
+		conn, err := p.talk(ctx, f.dial, func(conn net.Conn) error {
+			g, err := p.greet(conn, way.method, requestHead(http.MethodHead, "http://"+way.greet+"/", way.greet, way.via))
+			header = g.header
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if header != "" {
+			return &proxyConn{conn.(halfCloser), header}, nil
+		}
+		conn.Close()
+	}
+	conn, err := p.open(ctx, f.dial)
+	if err != nil {
+		return nil, err
+	}
+	return &proxyConn{conn.(halfCloser), header}, nil
+}
+
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
+}
+
+// proxyConn is a connection to the proxy. One request owns it at a time.
+type proxyConn struct {
+	halfCloser
+	header string // the Proxy-Authorization of its next request
+}
+
+func (c *proxyConn) NetConn() net.Conn { return c.halfCloser }

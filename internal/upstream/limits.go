@@ -1,0 +1,35 @@
+package upstream
+
+import "time"
+
+// Sizes.
+const (
+	// maxAnswer bounds the header of a proxy's answer, and the page behind a challenge.
+	maxAnswer = 128 << 10
+	// maxSaid bounds how much of a proxy's own words a message repeats.
+	maxSaid = 300
+	// maxFile holds any bundle of certificates, and ends the reading of an endless device.
+	maxFile = 4 << 20
+	// maxReplay is how much of a request's body is kept, to be sent again after a 407.
+	maxReplay = 1 << 20
+	// maxRefusedHosts bounds the memory of refusals, which is emptied when full.
+	maxRefusedHosts = 1024
+)
+
+// Limits on a password that may be wrong. Directories commonly lock an account
+// at five failures within half an hour.
+const (
+	// maxRefusals in a row stop the password for lockoutPause. It is more than
+	// one because proxies also answer 407 for a site that the user may not visit.
+	maxRefusals  = 3
+	lockoutPause = 30 * time.Minute
+	// hostPause keeps a client's retries from counting as further refusals.
+	hostPause = time.Minute
+	// trialLease is how long one try of an unproven password holds back the next.
+	// A refusal comes sooner, so a longer wait is likely for a slow origin.
+	trialLease = 2 * time.Second
+)
+
+// kdcShare is the part of the time left that a KDC gets, so that a silent one
+// leaves enough for the next scheme.
+const kdcShare = 3
