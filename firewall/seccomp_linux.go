@@ -1,7 +1,7 @@
 package firewall
 
 import (
-	"fmt"
+	"errors"
 	"runtime"
 	"slices"
 
@@ -9,6 +9,8 @@ import (
 
 	"github.com/postern/postern/internal/seccomp"
 )
+
+var errNoFilter = errors.New("no system-call filter is known for " + runtime.GOARCH)
 
 // abi holds the numbers of the calls that a namespace does not contain.
 type abi struct {
@@ -35,7 +37,7 @@ func abis() []abi {
 // hypervisor, and typing into the terminal, which reaches the user's shell.
 func RefuseSideDoors() error {
 	if seccomp.NativeArch() == 0 {
-		return fmt.Errorf("no system-call filter is known for %s", runtime.GOARCH)
+		return errNoFilter
 	}
 	var filter []seccomp.Block
 	for _, a := range abis() {
@@ -43,10 +45,7 @@ func RefuseSideDoors() error {
 			seccomp.OnX32(seccomp.Refuse(unix.ENOSYS)),
 			seccomp.OnCall(a.socket, seccomp.OnArg(0, unix.AF_VSOCK, seccomp.Refuse(unix.EAFNOSUPPORT))),
 			refuseTyping(a.ioctl),
-			// For a key of type dns_resolver, the kernel has a helper on the host look a name up.
-			seccomp.OnCall(a.requestKey, seccomp.Refuse(unix.ENOSYS)),
-			// io_uring makes sockets unseen. It has one number in every ABI.
-			seccomp.OnCall(unix.SYS_IO_URING_SETUP, seccomp.Refuse(unix.ENOSYS)),
+			refuseDetours(a.requestKey),
 		)
 		if a.socketcall != 0 {
 			// Its arguments are in memory, where a filter cannot read the family.
@@ -63,5 +62,15 @@ func refuseTyping(ioctl uint32) seccomp.Block {
 	return seccomp.OnCall(ioctl,
 		seccomp.OnArg(1, unix.TIOCSTI, seccomp.Refuse(unix.EPERM)),
 		seccomp.OnArg(1, unix.TIOCLINUX, seccomp.Refuse(unix.EPERM)),
+	)
+}
+
+// refuseDetours closes the calls by which the kernel acts for the command unseen.
+func refuseDetours(requestKey uint32) seccomp.Block {
+	return slices.Concat(
+		// For a key of type dns_resolver, a helper on the host looks a name up.
+		seccomp.OnCall(requestKey, seccomp.Refuse(unix.ENOSYS)),
+		// io_uring makes sockets. It has one number in every ABI.
+		seccomp.OnCall(unix.SYS_IO_URING_SETUP, seccomp.Refuse(unix.ENOSYS)),
 	)
 }

@@ -23,7 +23,7 @@ func expand(listed []Mode, list *allowlist.List) (modes []Mode, err error) {
 	for _, m := range listed {
 		members := []Mode{m}
 		if m == Auto {
-			members = []Mode{NetNS, Slirp}
+			members = []Mode{NetNS, Slirp, Seccomp}
 		} else if !m.Enforced() && m != Proxy && m != Off {
 			return nil, fmt.Errorf("unknown mode %q", m)
 		}
@@ -129,6 +129,8 @@ func fallNote(t try, skipped []Attempt) string {
 		lost = "enforced without capture, so only clients that use the proxy variables will work"
 	case len(skipped) == 0:
 		return ""
+	case t.mode == Seccomp:
+		lost = "enforced, but with no namespace: no UDP, and servers listen on the host's loopback"
 	default:
 		lost = "enforced in full, with a slower start"
 	}

@@ -10,24 +10,31 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/firewall"
 	"github.com/postern/postern/internal/child"
+	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/host"
+	"github.com/postern/postern/internal/landlock"
+	"github.com/postern/postern/internal/mounts"
 	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/supervisor"
 	"github.com/postern/postern/internal/terminal"
 	"github.com/postern/postern/netns"
 )
 
 // confined is the wall of the enforcing modes: an init process and what serves it.
 type confined struct {
-	run      *run
-	mode     Mode
-	proxy    *gatedProxy
-	process  *child.Process
-	door     string
-	slirp    *netns.Slirp
-	terminal *terminal.Terminal
-	ending   atomic.Bool
+	run        *run
+	mode       Mode
+	proxy      *gatedProxy
+	process    *child.Process
+	door       string
+	slirp      *netns.Slirp
+	supervisor *supervisor.Supervisor
+	sockets    mounts.Sockets
+	terminal   *terminal.Terminal
+	ending     atomic.Bool
 }
 
 func diesWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
@@ -53,7 +60,11 @@ var namespaceSteps = []child.Step{child.StepNamespaces, child.StepMounts, child.
 
 func (r *run) setUpConfined(ctx context.Context, t try) error {
 	if t.mode == Seccomp {
-		return &attemptError{"choosing a mechanism", errors.ErrUnsupported}
+		err := r.tryWall(ctx, t, nil)
+		if failure, ok := errors.AsType[*child.Failure](err); ok {
+			return &attemptError{string(failure.Step), failure}
+		}
+		return err
 	}
 	for _, sibling := range []Mode{NetNS, Slirp} {
 		if a, ok := r.failedAt(sibling, namespaceSteps...); ok {
@@ -68,7 +79,7 @@ func (r *run) setUpConfined(ctx context.Context, t try) error {
 
 	var first *attemptError
 	for _, set := range netns.Sets() {
-		err := r.tryNamespaces(ctx, t, set)
+		err := r.tryWall(ctx, t, &set)
 		failure, ok := errors.AsType[*child.Failure](err)
 		if !ok {
 			return err
@@ -87,7 +98,8 @@ func (r *run) setUpConfined(ctx context.Context, t try) error {
 	return first
 }
 
-func (r *run) tryNamespaces(ctx context.Context, t try, set netns.Set) (err error) {
+// tryWall makes one attempt. set is nil for mode seccomp.
+func (r *run) tryWall(ctx context.Context, t try, set *netns.Set) (err error) {
 	w := &confined{run: r, mode: t.mode}
 	if w.proxy, err = r.newProxy(); err != nil {
 		return err
@@ -99,7 +111,7 @@ func (r *run) tryNamespaces(ctx context.Context, t try, set netns.Set) (err erro
 	spec, err := w.spec(ctx, t, set)
 	if err == nil {
 		defer spec.Canaries.Close()
-		err = w.process.Build(ctx, spec, child.Host{Serve: w.serve, Link: w.link})
+		err = w.process.Build(ctx, spec, child.Host{Serve: w.serve, Link: w.link, Landlock: w.landlock})
 	}
 	if err != nil {
 		w.abandon()
@@ -110,6 +122,9 @@ func (r *run) tryNamespaces(ctx context.Context, t try, set netns.Set) (err erro
 }
 
 func (w *confined) serve(kind child.ListenerKind, f *os.File) error {
+	if kind == child.Calls {
+		return w.supervisor.Serve(f)
+	}
 	if kind == child.Resolver {
 		conn, err := net.FilePacketConn(f)
 		if err == nil {
@@ -135,6 +150,17 @@ func (w *confined) serve(kind child.ListenerKind, f *os.File) error {
 
 func (w *confined) link(ctx context.Context, netNS, userNS *os.File) (err error) {
 	w.slirp, err = netns.StartSlirp(ctx, os.Getenv("PATH"), netNS, userNS)
+	return err
+}
+
+// landlock has the supervisor guard Unix sockets if the kernel cannot.
+func (w *confined) landlock(ctx context.Context, abi int) (err error) {
+	if abi >= landlock.ABIUnixSockets {
+		return nil
+	}
+	if w.sockets.Listening, err = mounts.Listening(ctx); err == nil {
+		w.supervisor.Hidden, err = w.sockets.Survey(ctx)
+	}
 	return err
 }
 
@@ -186,6 +212,9 @@ func (w *confined) release() {
 	if w.slirp != nil {
 		w.slirp.Stop()
 	}
+	if w.supervisor != nil {
+		w.supervisor.Close()
+	}
 	w.terminal.Close()
 }
 
@@ -196,4 +225,11 @@ func diagnose(attempts []Attempt) *SetupError {
 	}
 	cause, remedies := host.Inspect().Diagnose(failures)
 	return &SetupError{Attempts: attempts, Cause: cause, Remedies: append(remedies, overrides...)}
+}
+
+func advise(e event.Close) string {
+	if d, err := allowlist.NewDest(e.Host, e.Port); err == nil && d.Loopback() && e.Received == 0 && host.IsGVisor() {
+		return "this is gVisor, whose own network stack hides the host's loopback"
+	}
+	return ""
 }

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"runtime"
 	"syscall"
+
+	"github.com/postern/postern/internal/event"
 )
 
 func (r *run) worthTrying(t try) bool { return !t.uncaptured }
@@ -24,3 +26,5 @@ func diagnose(attempts []Attempt) *SetupError {
 }
 
 func diesWithParent() *syscall.SysProcAttr { return nil }
+
+func advise(event.Close) string { return "" }

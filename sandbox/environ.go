@@ -27,6 +27,15 @@ func commandEnv(env []string, mode Mode, door string) []string {
 		}
 		env = append(env, "NO_PROXY="+noProxy, "no_proxy="+noProxy)
 	}
+	if mode == Seccomp {
+		// The resolver files are the host's. These bring glibc's lookups over TCP,
+		// and keep it from trying the host's search domains.
+		options := strings.TrimSpace(getenv(env, "RES_OPTIONS") + " use-vc")
+		env = slices.DeleteFunc(env, func(kv string) bool {
+			return strings.HasPrefix(kv, "RES_OPTIONS=") || strings.HasPrefix(kv, "LOCALDOMAIN=")
+		})
+		env = append(env, "RES_OPTIONS="+options, "LOCALDOMAIN=.")
+	}
 	return append(env, activeVariable+"="+string(mode))
 }
 

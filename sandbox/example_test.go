@@ -14,15 +14,14 @@ import (
 func Example() {
 	cmd := sandbox.Command(context.Background(), "sh", "-c", "getent hosts denied.test || echo no such host")
 	cmd.Policy.Allow = []string{"allowed.test"}
-	cmd.Stdout, cmd.Messages = os.Stdout, os.Stdout
+	cmd.Stdout, cmd.Messages = os.Stdout, os.Stderr
 
 	result, err := cmd.Run()
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println("enforced:", result.Mode.Enforced())
+	fmt.Println("enforced:", result.Mode.Enforced(), "- denied something:", result.Denied > 0)
 	// Output:
-	// postern: blocked denied.test (no rule); to allow it: --allow denied.test
 	// no such host
-	// enforced: true
+	// enforced: true - denied something: true
 }

@@ -80,6 +80,7 @@ func (r *run) start() error {
 	r.undo = append(r.undo, r.streams.close)
 	r.journal = journal.New(journal.Options{
 		Log: r.streams.shared(c.Log), Messages: r.streams.shared(c.Messages), Quiet: c.Verbosity <= Quiet, Verbose: c.Verbosity >= Verbose,
+		Advise: advise,
 	})
 	note, err := r.choose(modes)
 	if err != nil {

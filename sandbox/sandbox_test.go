@@ -32,7 +32,7 @@ func shell(t *testing.T, script string, args ...string) *sandbox.Cmd {
 }
 
 func inEveryMode(t *testing.T, test func(*testing.T, sandbox.Mode)) {
-	for _, mode := range []sandbox.Mode{sandbox.NetNS, sandbox.Proxy, sandbox.Off} {
+	for _, mode := range []sandbox.Mode{sandbox.NetNS, sandbox.Seccomp, sandbox.Proxy, sandbox.Off} {
 		t.Run(string(mode), func(t *testing.T) { test(t, mode) })
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/postern/postern/internal/hostaddr"
 	"github.com/postern/postern/internal/mounts"
 	"github.com/postern/postern/internal/proof"
+	"github.com/postern/postern/internal/supervisor"
 	"github.com/postern/postern/netns"
 )
 
@@ -26,43 +28,67 @@ const maxBridgedPorts = 128
 var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // spec describes the sandbox to its init process. The caller closes its canaries.
-func (w *confined) spec(ctx context.Context, t try, set netns.Set) (*child.Spec, error) {
+func (w *confined) spec(ctx context.Context, t try, set *netns.Set) (*child.Spec, error) {
 	r := w.run
 	spec := &child.Spec{
-		PID: set.PID, Keep: caps.ForCommand(), HelperPath: os.Getenv("PATH"),
+		Keep: caps.ForCommand(), HelperPath: os.Getenv("PATH"),
 		User: cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME")), Home: os.Getenv("HOME"), Shell: os.Getenv("SHELL"),
 		Canaries: &proof.Canaries{},
 	}
+	w.sockets = mounts.Sockets{Keep: r.sockets, RuntimeDir: os.Getenv("XDG_RUNTIME_DIR"), TempDirs: []string{os.Getenv("TMUX_TMPDIR")}}
+	agent := getenv(r.env, "SSH_AUTH_SOCK")
+	if info, err := os.Stat(agent); err == nil && info.Mode()&os.ModeSocket != 0 {
+		w.sockets.Keep = append(slices.Clip(r.sockets), agent)
+	}
+	spec.Sockets = w.sockets
+
+	var err error
+	if set == nil {
+		err = w.addSupervisor(spec)
+	} else {
+		spec.PID = set.PID
+		err = w.addNamespace(ctx, spec, t)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := addCanaries(spec, r.list); err != nil {
+		spec.Canaries.Close()
+		return nil, child.Fail(child.StepProof, err)
+	}
+	return spec, nil
+}
+
+func (w *confined) addSupervisor(spec *child.Spec) (err error) {
+	if w.supervisor, err = supervisor.New(supervisor.Options{Proxy: w.proxy.Diverted(), Root: w.process.PID()}); err != nil {
+		return child.Fail(child.StepListeners, err)
+	}
+	spec.Wall, spec.Door, w.door = child.Supervised, w.supervisor.Door(), w.supervisor.Door().String()
+	return nil
+}
+
+func (w *confined) addNamespace(ctx context.Context, spec *child.Spec, t try) (err error) {
 	switch {
 	case t.mode == Slirp:
 		spec.Wall = child.Slirp
 	case t.uncaptured:
 		spec.Wall = child.Uncaptured
 	}
-	for _, s := range r.list.Datagrams() {
+	for _, s := range w.run.list.Datagrams() {
 		spec.Datagrams = append(spec.Datagrams, kernelSpan(s))
 	}
 	if err := w.addBridges(spec); err != nil {
-		return nil, child.Fail(child.StepListeners, err)
+		return child.Fail(child.StepListeners, err)
 	}
-
-	listening, err := mounts.Listening(ctx)
-	if err != nil {
-		return nil, child.Fail(child.StepSockets, err)
+	if file, err := filepath.EvalSymlinks(w.run.cmd.UpstreamCredentials); err == nil {
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+			spec.Emptied = append(spec.Emptied, file)
+		}
 	}
-	spec.Sockets = mounts.Sockets{
-		Listening: listening, Keep: r.sockets, RuntimeDir: os.Getenv("XDG_RUNTIME_DIR"), TempDirs: []string{os.Getenv("TMUX_TMPDIR")},
+	if spec.Sockets.Listening, err = mounts.Listening(ctx); err != nil {
+		return child.Fail(child.StepSockets, err)
 	}
-	agent := getenv(r.env, "SSH_AUTH_SOCK")
-	if info, err := os.Stat(agent); err == nil && info.Mode()&os.ModeSocket != 0 {
-		spec.Sockets.Keep = append(slices.Clip(r.sockets), agent)
-	}
-
-	if err := addCanaries(spec, r.list); err != nil {
-		spec.Canaries.Close()
-		return nil, child.Fail(child.StepProof, err)
-	}
-	return spec, nil
+	return nil
 }
 
 func kernelSpan(s allowlist.Span) firewall.Span {
@@ -108,12 +134,18 @@ func addCanaries(spec *child.Spec, list *allowlist.List) error {
 	if spec.Wall != child.Uncaptured {
 		spec.Outside = nowhere
 	}
-	if spec.Wall != child.Slirp {
-		return nil
-	}
 	allowed := func(to netip.AddrPort) bool {
 		d, _ := allowlist.ParseDest(to.String())
 		return list.DecideDatagram(d).Allowed
+	}
+	if spec.Wall == child.Supervised {
+		if err := c.AddUDP(loopback4, allowed); !errors.Is(err, os.ErrPermission) {
+			return err
+		}
+		return nil // an outer sandbox refuses datagrams to everyone
+	}
+	if spec.Wall != child.Slirp {
+		return nil
 	}
 	c.Device = netns.Tap
 	if err := c.AddUDP(loopback4, allowed); err != nil && !errors.Is(err, syscall.EADDRNOTAVAIL) {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unsafe"
+
+	"github.com/postern/postern/internal/procs"
 )
 
 // concealCredentials blanks the outer proxy's credentials in what /proc shows of
@@ -39,8 +41,7 @@ func concealCredentials() {
 // concealInEnviron edits the block that the process started with. The runtime has a copy.
 func concealInEnviron(secrets []string) {
 	const envStartField = 47 // of those after the name
-	stat, _ := os.ReadFile("/proc/self/stat")
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	fields := procs.Stat("self")
 	block, err := os.ReadFile("/proc/self/environ")
 	if err != nil || len(fields) <= envStartField {
 		return

@@ -39,7 +39,10 @@ func ForCommand() Set {
 
 // Limit leaves the calling thread, and any program that it starts, with no more than keep.
 func Limit(keep Set) error {
-	for c := range 64 {
+	// Under no_new_privs, exec gives nothing back even to root.
+	final, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)
+	bound := final != 1 || Effective().Has(unix.CAP_SETPCAP)
+	for c := 0; bound && c < 64; c++ {
 		if keep.Has(c) {
 			continue
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/postern/postern/firewall"
 	"github.com/postern/postern/internal/caps"
+	"github.com/postern/postern/internal/landlock"
 	"github.com/postern/postern/internal/mounts"
 	"github.com/postern/postern/internal/proof"
 	"github.com/postern/postern/netns"
@@ -20,6 +21,9 @@ type initProcess struct {
 	orders  chan order
 	spec    *Spec
 	network network
+	// shielded is set if Landlock keeps the command from signalling this
+	// process, but for the thread that started it, which therefore ends.
+	shielded bool
 }
 
 // runInit never returns.
@@ -33,6 +37,30 @@ func runInit(control int) {
 	signals := catchSignals()
 
 	p.spec = (<-p.orders).Spec
+	if p.spec.Wall != Supervised {
+		p.buildNamespaces()
+	}
+
+	// Capabilities and filters belong to a thread. This one takes on the
+	// command's, proves them and passes them on to the command.
+	started := make(chan *job)
+	go func() {
+		runtime.LockOSThread()
+		p.step(StepRestrict, p.restrict)
+		if p.spec.Wall == Supervised {
+			p.submit()
+		}
+		p.step(StepProof, p.prove)
+		p.send(report{Proven: true})
+		started <- p.start((<-p.orders).Command, signals())
+		if !p.shielded {
+			select {} // the command's parent-death signal follows this thread
+		}
+	}()
+	p.supervise(<-started)
+}
+
+func (p *initProcess) buildNamespaces() {
 	p.step(StepMounts, mounts.Detach)
 	if p.spec.PID {
 		p.step(StepProc, mounts.Proc)
@@ -42,19 +70,6 @@ func runInit(control int) {
 	if os.Geteuid() == 0 {
 		p.step(StepKernel, mounts.ProtectKernel)
 	}
-
-	// Capabilities and filters belong to a thread. This one takes on the
-	// command's, proves them and passes them on to the command.
-	started := make(chan *job)
-	go func() {
-		runtime.LockOSThread()
-		p.step(StepRestrict, p.restrict)
-		p.step(StepProof, p.prove)
-		p.send(report{Proven: true})
-		started <- p.start((<-p.orders).Command, signals())
-		select {} // the command's parent-death signal follows this thread
-	}()
-	p.supervise(<-started)
 }
 
 // listen passes on postern's orders, and ends everything when postern goes.
@@ -95,28 +110,67 @@ func (p *initProcess) buildFiles() {
 			mounts.AddSSHConfigs(files)
 			mounts.AddAccount(files, p.spec.User, p.spec.Home, p.spec.Shell)
 		}
+		for _, path := range p.spec.Emptied {
+			files[path] = ""
+		}
 		return mounts.Replace(files)
 	})
 	p.step(StepSockets, p.spec.Sockets.Hide)
 }
 
+func prctl(name string, option int, value uintptr) error {
+	return os.NewSyscallError("prctl("+name+")", unix.Prctl(option, value, 0, 0, 0))
+}
+
 func (p *initProcess) restrict() error {
-	// The other threads keep their capabilities, so the command must not trace them.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return os.NewSyscallError("prctl(PR_SET_DUMPABLE)", err)
-	}
 	if !p.spec.PID {
-		if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-			return os.NewSyscallError("prctl(PR_SET_CHILD_SUBREAPER)", err)
+		if err := prctl("PR_SET_CHILD_SUBREAPER", unix.PR_SET_CHILD_SUBREAPER, 1); err != nil {
+			return err
 		}
 	}
-	if err := firewall.RefuseSideDoors(); err != nil {
+	var err error
+	if p.spec.Wall == Supervised {
+		err = prctl("PR_SET_NO_NEW_PRIVS", unix.PR_SET_NO_NEW_PRIVS, 1)
+	} else {
+		err = firewall.RefuseSideDoors()
+	}
+	if err != nil {
 		return err
 	}
 	return caps.Limit(p.spec.Keep)
 }
 
+// submit puts the thread under postern's supervisor.
+func (p *initProcess) submit() {
+	wall := firewall.Supervised{KeepSockets: p.spec.Sockets.Keep}
+	p.step(StepLandlock, func() (err error) {
+		if wall.LandlockABI, err = landlock.ABI(); err != nil {
+			return err
+		}
+		p.send(report{LandlockABI: wall.LandlockABI})
+		return wall.Landlock()
+	})
+	p.step(StepFilter, func() error {
+		calls, err := wall.Filter()
+		if err == nil {
+			p.send(report{Listeners: []ListenerKind{Calls}}, calls)
+			unix.Close(calls)
+		}
+		return err
+	})
+	p.network.door, p.shielded = p.spec.Door, wall.LandlockABI >= landlock.ABIScopes
+}
+
 func (p *initProcess) prove() error {
+	if err := p.probe(); err != nil {
+		return err
+	}
+	// The other threads are unrestricted, so the command must not trace this
+	// process. Until now, the supervisor had to read it.
+	return prctl("PR_SET_DUMPABLE", unix.PR_SET_DUMPABLE, 0)
+}
+
+func (p *initProcess) probe() error {
 	// First, since the last probe would leave the machine if there were no wall.
 	if err := p.spec.Canaries.Unreachable(); err != nil {
 		return err

@@ -22,7 +22,10 @@ type job struct {
 // start runs on the restricted thread, and does not return if the command cannot start.
 func (p *initProcess) start(c *Command, signals *forwarder) *job {
 	j := &job{role: c.Role, signals: signals}
-	attr := &syscall.ProcAttr{Dir: c.Dir, Env: c.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL}}
+	attr := &syscall.ProcAttr{Dir: c.Dir, Env: c.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{}}
+	if !p.shielded {
+		attr.Sys.Pdeathsig = unix.SIGKILL
+	}
 	if c.Role != terminal.Shared {
 		if err := j.takeTerminal(attr.Sys); err != nil {
 			p.send(report{Failure: &Failure{Step: StepCommand, Text: "taking the terminal: " + err.Error()}})

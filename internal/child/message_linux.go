@@ -25,6 +25,8 @@ const (
 	Uncaptured
 	// Slirp is a namespace on slirp4netns, behind iptables.
 	Slirp
+	// Supervised is no namespace, and a filter whose calls postern answers.
+	Supervised
 )
 
 // Step names a part of the set-up, for the user who is told that it failed or stalled.
@@ -32,6 +34,7 @@ type Step string
 
 // The steps, in order.
 const (
+	StepProcess    Step = "starting the init process"
 	StepNamespaces Step = "making the namespaces"
 	StepMounts     Step = "taking over the mounts"
 	StepProc       Step = "mounting /proc"
@@ -45,6 +48,8 @@ const (
 	StepRoutes     Step = "setting the routes"
 	StepKernel     Step = "making /proc/sys and /sys read-only"
 	StepRestrict   Step = "dropping privileges"
+	StepLandlock   Step = "restricting with Landlock"
+	StepFilter     Step = "installing the filter"
 	StepProof      Step = "proving the confinement"
 	StepCommand    Step = "starting the command"
 )
@@ -62,6 +67,9 @@ type Spec struct {
 
 	Sockets           mounts.Sockets
 	User, Home, Shell string
+	Emptied           []string // files that seem empty to the command
+
+	Door netip.AddrPort // of a Supervised wall
 
 	Canaries *proof.Canaries
 	Outside  netip.AddrPort // a destination that the capture must take
@@ -84,6 +92,7 @@ const (
 	Redirected                     // connections that the firewall took
 	InPlace                        // connections to the listener's own address
 	Resolver                       // DNS datagrams
+	Calls                          // system calls, from a seccomp filter
 )
 
 // order goes from postern to the init process. One field is set.
@@ -106,14 +115,15 @@ type resumeOrder struct{ Foreground bool }
 
 // report goes from the init process to postern. One field is set.
 type report struct {
-	Step      Step
-	Failure   *Failure
-	Listeners []ListenerKind // with as many descriptors
-	Link      bool           // with the network and user namespaces
-	Proven    bool
-	Started   bool
-	Relay     unix.Signal // for postern's process group
-	Status    *waitStatus
+	Step        Step
+	Failure     *Failure
+	Listeners   []ListenerKind // with as many descriptors
+	Link        bool           // with the network and user namespaces
+	Proven      bool
+	LandlockABI int // before the filter is installed
+	Started     bool
+	Relay       unix.Signal // for postern's process group
+	Status      *waitStatus
 }
 
 // waitStatus is a struct because gob omits a pointer to zero.

@@ -36,17 +36,20 @@ type Process struct {
 	pid int // 0 once reaped
 }
 
-// Spawn starts an init process in new namespaces. files become the command's
-// descriptors, from 0 up; a nil one stays closed.
-func Spawn(set netns.Set, files []*os.File) (*Process, error) {
+// Spawn starts an init process, in new namespaces unless set is nil. files become
+// the command's descriptors, from 0 up; a nil one stays closed.
+func Spawn(set *netns.Set, files []*os.File) (*Process, error) {
+	p := &Process{step: StepProcess}
+	if set != nil {
+		p.set, p.step = *set, StepNamespaces
+	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, Fail(StepNamespaces, os.NewSyscallError("socketpair", err))
+		return nil, Fail(p.step, os.NewSyscallError("socketpair", err))
 	}
 	defer unix.Close(pair[1])
-	p := &Process{set: set, step: StepNamespaces}
 	if p.wire, err = newWire[order, report](pair[0]); err != nil {
-		return nil, Fail(StepNamespaces, err)
+		return nil, Fail(p.step, err)
 	}
 
 	var fds []uintptr
@@ -54,15 +57,18 @@ func Spawn(set netns.Set, files []*os.File) (*Process, error) {
 		fds = append(fds, f.Fd()) // closedFile for nil
 	}
 	fds = append(fds, uintptr(pair[1]))
-	if seccomp.Active() {
-		p.pid, err = spawn(launcherName, set, fds, nil)
-	} else {
-		p.pid, err = spawnInit(set, fds, 0)
+	switch {
+	case set == nil:
+		p.pid, err = spawn(initName, p.set, fds, nil)
+	case seccomp.Active():
+		p.pid, err = spawn(launcherName, p.set, fds, nil)
+	default:
+		p.pid, err = spawnInit(p.set, fds, 0)
 	}
 	runtime.KeepAlive(files)
 	if err != nil {
 		p.wire.close()
-		return nil, Fail(StepNamespaces, err)
+		return nil, Fail(p.step, err)
 	}
 	return p, nil
 }
@@ -73,6 +79,16 @@ type Host struct {
 	Serve func(ListenerKind, *os.File) error
 	// Link starts slirp4netns. The files are closed when it returns.
 	Link func(ctx context.Context, netNS, userNS *os.File) error
+	// Landlock is told the kernel's version before any call is handed over. The
+	// init process asks, since an outer filter may kill whoever does.
+	Landlock func(ctx context.Context, abi int) error
+}
+
+// PID returns the process above all of the command's.
+func (p *Process) PID() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.pid
 }
 
 // Build returns nil once the wall is proven. Any other result is a *Failure.
@@ -88,6 +104,8 @@ func (p *Process) Build(ctx context.Context, spec *Spec, host Host) error {
 				f.Close()
 			}
 			return false, err
+		case r.LandlockABI != 0:
+			return false, host.Landlock(ctx, r.LandlockABI)
 		case r.Link:
 			return false, p.link(ctx, host)
 		}

@@ -1,13 +1,12 @@
 package child
 
 import (
-	"bytes"
 	"os"
-	"path/filepath"
-	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/procs"
 )
 
 // forking keeps the command from starting once the end has begun.
@@ -34,24 +33,17 @@ func endDescendants() {
 		if flags = unix.WNOHANG; pid != 0 {
 			continue
 		}
-		if !killChildren() {
+		if !killAll() {
 			return
 		}
 		flags = 0
 	}
 }
 
-// killChildren reports whether it killed any.
-func killChildren() (killed bool) {
-	self := []byte(strconv.Itoa(os.Getpid()))
-	stats, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, path := range stats {
-		stat, _ := os.ReadFile(path)
-		// After the name, which may hold anything: the state, then the parent.
-		if f := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(f) > 1 && bytes.Equal(f[1], self) {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
-			killed = unix.Kill(pid, unix.SIGKILL) == nil || killed
-		}
+// killAll reports whether it killed any.
+func killAll() (killed bool) {
+	for _, pid := range procs.Descendants(os.Getpid()) {
+		killed = unix.Kill(pid, unix.SIGKILL) == nil || killed
 	}
 	return killed
 }

@@ -5,10 +5,13 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync/atomic"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/postern/postern/internal/landlock"
 	"github.com/postern/postern/internal/sigs"
 	"github.com/postern/postern/netns"
 )
@@ -52,6 +55,7 @@ func init() {
 func spawn(name string, set netns.Set, files []uintptr, attr *syscall.SysProcAttr) (int, error) {
 	// Not postern's own environment, which may hold the outer proxy's password.
 	env := []string{roleVariable + "=" + fmt.Sprintf(roleFormat, len(files)-1, set.User, set.PID), "GOMAXPROCS=2"}
+	env = append(env, landlock.Ceiling()...)
 	if path, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok {
 		env = append(env, "LD_LIBRARY_PATH="+path) // an embedder may need it to start
 	}
@@ -88,6 +92,7 @@ func runLauncher(control int, set netns.Set) {
 		}
 	}
 	runtime.LockOSThread() // the parent-death signal follows the thread
+	dieWithThread()
 	pid, err := spawnInit(set, files, unix.SIGKILL)
 	if err != nil {
 		if w, wireErr := newWire[report, order](control); wireErr == nil {
@@ -102,6 +107,25 @@ func runLauncher(control int, set netns.Set) {
 		sigs.Die(status.Signal())
 	}
 	unix.Exit(status.ExitStatus())
+}
+
+// threadAlive is cleared by the kernel when the launcher's thread ends.
+var threadAlive uint32 = 1
+
+// dieWithThread ends the process if the calling thread is killed alone, as by
+// SECCOMP_RET_KILL_THREAD. The other threads would wait for it for ever.
+func dieWithThread() {
+	_, _, _ = unix.RawSyscall(unix.SYS_SET_TID_ADDRESS, uintptr(unsafe.Pointer(&threadAlive)), 0, 0)
+	watching := make(chan struct{})
+	go func() {
+		close(watching)
+		const futexWait = 0
+		for atomic.LoadUint32(&threadAlive) != 0 {
+			_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&threadAlive)), futexWait, 1, 0, 0, 0)
+		}
+		sigs.Die(unix.SIGSYS)
+	}()
+	<-watching
 }
 
 // exitWithPostern ends a launcher that is stalled when postern goes.

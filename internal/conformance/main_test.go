@@ -30,6 +30,7 @@ var enforcing = []struct {
 }{
 	{"netns", nil},
 	{"slirp", []string{"slirp4netns", "iptables", "ip6tables"}},
+	{"seccomp", nil},
 }
 
 var users = []testenv.User{testenv.Root, testenv.Ordinary}
@@ -42,6 +43,9 @@ type setup struct {
 	mode string
 	user testenv.User
 }
+
+// hasNamespace is false in the mode whose exceptions docs/seccomp.md lists.
+func (s setup) hasNamespace() bool { return s.mode != "seccomp" }
 
 // each runs test in every enforcing mode as both users, beside other tests.
 func each(t *testing.T, test func(*testing.T, setup)) {

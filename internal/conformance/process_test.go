@@ -123,6 +123,9 @@ func TestEnvironment(t *testing.T) {
 
 		want := slices.DeleteFunc(cmd.Environ(), regexp.MustCompile(`(?i)^(POSTERN_|\w+_PROXY=|PWD=)`).MatchString)
 		want = append(want, "POSTERN_ACTIVE="+s.mode, "NO_PROXY=localhost,127.0.0.1,::1", "no_proxy=localhost,127.0.0.1,::1")
+		if !s.hasNamespace() {
+			want = append(want, "RES_OPTIONS=use-vc", "LOCALDOMAIN=.")
+		}
 		for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"} {
 			want = append(want, name+"="+proxy[1], strings.ToLower(name)+"="+proxy[1])
 		}
@@ -219,7 +222,17 @@ func TestFiftyRunsAtOnce(t *testing.T) {
 
 func TestPosternInsidePostern(t *testing.T) {
 	each(t, func(t *testing.T, s setup) {
-		for _, inner := range []setup{{"auto", s.user}, s} {
+		if !s.hasNamespace() {
+			// A filter chain has one supervisor, so the inner run can only filter.
+			o := testenv.NewOrigin(t).HTTP(nil)
+			nested := func(mode string) testenv.Result {
+				return s.run(t, allow(o.Name), setup{mode, s.user}.argv(t, allow(o.Name), "curl", "-s", "https://"+o.Name)...)
+			}
+			wantFailure(t, nested("auto"), "installing the filter", "busy", "POSTERN_MODE=proxy")
+			wantResult(t, nested("auto,proxy"), 0, hello(o))
+			return
+		}
+		for _, inner := range []setup{{"auto", s.user}, s, {"seccomp", s.user}} {
 			both, outerOnly, innerOnly := testenv.NewOrigin(t).HTTP(nil), testenv.NewOrigin(t).HTTP(nil), testenv.NewOrigin(t).HTTP(nil)
 			argv := inner.argv(t, allow(both.Name, innerOnly.Name), probe(t), "sockets")
 			c := enter(t, s.command(t, allow(both.Name, outerOnly.Name), argv...)).client(t)
@@ -271,6 +284,10 @@ func TestOnlyRootKeepsWhatPackageManagersNeed(t *testing.T) {
 		}
 		testenv.NeedRoot(t)
 		testenv.Need(t, "setpriv")
+		script := script
+		if !s.hasNamespace() {
+			script, _, _ = strings.Cut(script, "for file")
+		}
 		cmd := s.command(t, nil, "sh", "-ec", script)
 		wantClean(t, testenv.Run(t, cmd), "43 44\n")
 		var file unix.Stat_t

@@ -78,7 +78,11 @@ func TestProofFailsWhenTheRulesAreGone(t *testing.T) {
 func TestWideLocalhostRule(t *testing.T) {
 	each(t, func(t *testing.T, s setup) {
 		hostPort, sharedPort := newPort(), newPort()
-		for _, addr := range []string{"[::1]:" + hostPort, "127.0.0.1:" + sharedPort} {
+		addrs := []string{"[::1]:" + hostPort, "127.0.0.1:" + sharedPort}
+		if !s.hasNamespace() {
+			addrs = addrs[:1] // the host's ports are taken inside too
+		}
+		for _, addr := range addrs {
 			go http.Serve(listen(t, "tcp", addr), http.NotFoundHandler()) //nolint:errcheck // until the listener closes
 		}
 		wantClean(t, s.run(t, allow("localhost:*"), python(t, `
@@ -143,6 +147,6 @@ func TestUnbindableMountBesideAnEngineSocket(t *testing.T) {
 		must(t, unix.Mount("tmpfs", "/run/apart", "tmpfs", 0, ""))
 		must(t, unix.Mount("", "/run/apart", "", unix.MS_UNBINDABLE, ""))
 		writeFile(t, "/run/apart/file", "kept\n")
-		wantClean(t, s.run(t, nil, "sh", "-c", "! [ -S /run/docker.sock ] && cat /run/apart/file"), "kept\n")
+		wantClean(t, s.run(t, nil, "sh", "-c", "! [ -S /run/docker.sock -a $POSTERN_ACTIVE != seccomp ] && cat /run/apart/file"), "kept\n")
 	})
 }

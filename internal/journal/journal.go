@@ -24,6 +24,8 @@ type Options struct {
 	Messages io.Writer
 	Quiet    bool // only warnings
 	Verbose  bool // allowed traffic too
+	// Advise may say why a connection failed, which is then told. It may be nil.
+	Advise func(event.Close) string
 }
 
 // Journal is safe for concurrent use.
@@ -65,10 +67,21 @@ func (j *Journal) Record(e event.Event) {
 	case event.Decision:
 		j.decision(e)
 	case event.Close:
-		if e.Outer && !j.Quiet || e.Error != "" && j.Verbose {
-			text := e.Dest() + " failed: " + e.Error
-			j.sayOnce(text, text)
+		if e.Error != "" && !j.Quiet {
+			j.failure(e)
 		}
+	}
+}
+
+func (j *Journal) failure(e event.Close) {
+	text, advised := e.Dest()+" failed: "+e.Error, false
+	if j.Advise != nil {
+		if advice := j.Advise(e); advice != "" {
+			text, advised = text+"; "+advice, true
+		}
+	}
+	if e.Outer || advised || j.Verbose {
+		j.sayOnce(text, text)
 	}
 }
 

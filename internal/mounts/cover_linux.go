@@ -44,10 +44,7 @@ func (s Sockets) coverDirs(t table, hidden, keep []string) error {
 	for _, dir := range s.runtimeDirs() {
 		// What the command writes straight into a covered directory is lost. That is
 		// worth it only for a socket that is a way out, and never in /tmp or the like.
-		wayOut := func(path string) bool {
-			name := filepath.Base(path)
-			return filepath.Dir(path) == dir && (name == "bus" || strings.Contains(name, "docker") || strings.Contains(name, "podman"))
-		}
+		wayOut := func(path string) bool { return filepath.Dir(path) == dir && isWayOut(path) }
 		isRun := within(dir, "/run") || within(dir, "/var/run")
 		if !isRun || !coverable(dir) || !slices.ContainsFunc(hidden, wayOut) {
 			continue
@@ -67,6 +64,12 @@ func (s Sockets) coverDirs(t table, hidden, keep []string) error {
 		}
 	}
 	return nil
+}
+
+// isWayOut recognises, in a runtime directory, the socket of D-Bus or a container engine.
+func isWayOut(path string) bool {
+	name := filepath.Base(path)
+	return name == "bus" || strings.Contains(name, "docker") || strings.Contains(name, "podman")
 }
 
 // cover mounts an empty, writable directory of the same mode over dir, and

@@ -32,13 +32,19 @@ func Listening(ctx context.Context) ([]string, error) {
 		return paths, nil
 	}
 
-	found := make(chan []string, 1)
-	go func() { found <- locate(relative) }() // a file system may stall it
+	more, err := unlessStalled(ctx, func() []string { return locate(relative) })
+	return append(paths, more...), err
+}
+
+// unlessStalled gives up on a search that a file system holds up past ctx.
+func unlessStalled[T []string | *Hidden](ctx context.Context, search func() T) (result T, err error) {
+	found := make(chan T, 1)
+	go func() { found <- search() }()
 	select {
-	case more := <-found:
-		return append(paths, more...), nil
+	case result = <-found:
+		return result, nil
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return result, ctx.Err()
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package mounts shapes the command's view of the file system. Except for
-// [Listening], its functions run in a mount namespace of their own.
+// [Listening] and [Sockets.Survey], its functions run in a mount namespace of their own.
 package mounts
 
 import (

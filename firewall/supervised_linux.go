@@ -1,0 +1,124 @@
+package firewall
+
+import (
+	"errors"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/landlock"
+	"github.com/postern/postern/internal/seccomp"
+)
+
+// Supervised confines a thread, and all that it starts, with no namespace. The
+// thread must have no_new_privs.
+type Supervised struct {
+	LandlockABI int
+	KeepSockets []string // the host's Unix sockets that stay reachable
+}
+
+// Landlock keeps the command from tracing any process outside. Where the kernel
+// can, it also denies the command signals and Unix sockets outside, and every
+// TCP connect and bind of its own.
+func (s Supervised) Landlock() error {
+	var r landlock.Ruleset
+	if s.LandlockABI >= landlock.ABITCP {
+		r.Net = unix.LANDLOCK_ACCESS_NET_BIND_TCP | unix.LANDLOCK_ACCESS_NET_CONNECT_TCP
+	} else {
+		r.Files = unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK // a ruleset must handle something
+	}
+	if s.LandlockABI >= landlock.ABIScopes {
+		r.Scopes = unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET | unix.LANDLOCK_SCOPE_SIGNAL
+	}
+	if s.LandlockABI >= landlock.ABIUnixSockets {
+		r.Files = unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
+		for _, path := range s.KeepSockets {
+			r.Grants = append(r.Grants, landlock.Grant{Path: path, Access: unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX})
+		}
+	}
+	// Any rule on files denies moving them between directories, unless that is granted.
+	if r.Files != 0 && s.LandlockABI >= landlock.ABIRefer {
+		r.Files |= unix.LANDLOCK_ACCESS_FS_REFER
+		r.Grants = append(r.Grants, landlock.Grant{Path: "/", Access: unix.LANDLOCK_ACCESS_FS_REFER})
+	}
+	return r.Apply()
+}
+
+// Filter hands socket, connect, bind and listen to a supervisor, and refuses the
+// ways round them. It returns the descriptor that the supervisor listens on.
+func (s Supervised) Filter() (int, error) {
+	if seccomp.NativeArch() == 0 || runtime.GOARCH == "386" { // whose socketcall hides its arguments
+		return 0, errNoFilter
+	}
+	filter := []seccomp.Block{
+		seccomp.OnArch(seccomp.NativeArch(),
+			seccomp.OnX32(seccomp.Refuse(unix.ENOSYS)),
+			s.socketCalls(),
+			seccomp.OnCall(unix.SYS_CONNECT, seccomp.Notify()),
+			seccomp.OnCall(unix.SYS_BIND, seccomp.Notify()),
+			seccomp.OnCall(unix.SYS_LISTEN, seccomp.Notify()),
+			refuseFastOpen(),
+			refuseRouting(),
+			refuseTyping(unix.SYS_IOCTL),
+			refuseDetours(unix.SYS_REQUEST_KEY),
+			seccomp.Allow(),
+		),
+		seccomp.Refuse(unix.ENOSYS),
+	}
+	// Since Linux 5.19, a signal need not abandon a call that is being answered.
+	fd, err := seccomp.Install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, filter...)
+	if errors.Is(err, unix.EINVAL) {
+		return seccomp.Install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, filter...)
+	}
+	return fd, err
+}
+
+func (s Supervised) socketCalls() seccomp.Block {
+	unixSocket, unixPair := seccomp.Allow(), seccomp.Allow()
+	if s.LandlockABI < landlock.ABIUnixSockets {
+		// The supervisor checks each connect. A datagram names its receiver in
+		// memory, where nothing could.
+		unixSocket = seccomp.Notify()
+		unixPair = slices.Concat(seccomp.OnArgBits(1, unix.SOCK_STREAM, seccomp.OnArgBits(1, unix.SOCK_DGRAM, seccomp.Refuse(unix.EACCES)), seccomp.Allow()),
+			seccomp.Refuse(unix.EACCES))
+	}
+	return slices.Concat(
+		seccomp.OnCall(unix.SYS_SOCKET,
+			seccomp.OnArg(0, unix.AF_INET, seccomp.Notify()),
+			seccomp.OnArg(0, unix.AF_INET6, seccomp.Notify()),
+			seccomp.OnArg(0, unix.AF_UNIX, unixSocket),
+			seccomp.OnArg(0, unix.AF_NETLINK, seccomp.OnArg(2, unix.NETLINK_ROUTE, seccomp.Allow()), seccomp.Refuse(unix.EPROTONOSUPPORT)),
+			seccomp.Refuse(unix.EAFNOSUPPORT),
+		),
+		seccomp.OnCall(unix.SYS_SOCKETPAIR, seccomp.OnArg(0, unix.AF_UNIX, unixPair), seccomp.Refuse(unix.EAFNOSUPPORT)),
+	)
+}
+
+// refuseFastOpen closes the way to connect by sending.
+func refuseFastOpen() seccomp.Block {
+	refuse := seccomp.Refuse(unix.EOPNOTSUPP)
+	return slices.Concat(
+		seccomp.OnCall(unix.SYS_SENDTO, seccomp.OnArgBits(3, unix.MSG_FASTOPEN, refuse)),
+		seccomp.OnCall(unix.SYS_SENDMSG, seccomp.OnArgBits(2, unix.MSG_FASTOPEN, refuse)),
+		seccomp.OnCall(unix.SYS_SENDMMSG, seccomp.OnArgBits(3, unix.MSG_FASTOPEN, refuse)),
+		refuseOptions(unix.SOL_TCP, unix.TCP_FASTOPEN_CONNECT),
+	)
+}
+
+// refuseRouting closes the options that send a packet somewhere other than the
+// address that was connected to.
+func refuseRouting() seccomp.Block {
+	return slices.Concat(
+		refuseOptions(unix.SOL_IP, unix.IP_OPTIONS),
+		refuseOptions(unix.SOL_IPV6, unix.IPV6_RTHDR, unix.IPV6_2292PKTOPTIONS),
+	)
+}
+
+func refuseOptions(level uint32, options ...uint32) seccomp.Block {
+	var blocks []seccomp.Block
+	for _, option := range options {
+		blocks = append(blocks, seccomp.OnArg(2, option, seccomp.Refuse(unix.ENOPROTOOPT)))
+	}
+	return seccomp.OnCall(unix.SYS_SETSOCKOPT, seccomp.OnArg(1, level, blocks...))
+}

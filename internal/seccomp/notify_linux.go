@@ -1,0 +1,152 @@
+package seccomp
+
+import (
+	"errors"
+	"io"
+	"os"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Notify hands the call to the filter's listener.
+func Notify() Block { return Return(unix.SECCOMP_RET_USER_NOTIF) }
+
+// Listener receives the calls that a filter hands over. Once it is closed they
+// fail with ENOSYS.
+type Listener struct {
+	file *os.File
+	raw  syscall.RawConn
+}
+
+// NewListener takes a copy of the descriptor that installing a filter returned.
+func NewListener(f *os.File) (*Listener, error) {
+	fd, err := unix.FcntlInt(f.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	_ = unix.SetNonblock(fd, true) // for the runtime's poller
+	l := &Listener{file: os.NewFile(uintptr(fd), "seccomp listener")}
+	l.raw, err = l.file.SyscallConn()
+	return l, err
+}
+
+// Close also ends a Receive.
+func (l *Listener) Close() error { return l.file.Close() }
+
+// Call is a system call that waits for its answer.
+type Call struct {
+	listener *Listener
+	notif    struct { // struct seccomp_notif
+		id          uint64
+		tid, flags  uint32
+		number      int32
+		arch        uint32
+		instruction uint64
+		args        [6]uint64
+	}
+}
+
+// Number returns the system call's number.
+func (c *Call) Number() int { return int(c.notif.number) }
+
+// Thread returns the caller's thread id. It may be reused: see [Call.Waiting].
+func (c *Call) Thread() int { return int(c.notif.tid) }
+
+// Int returns an argument of type int.
+func (c *Call) Int(i int) int { return int(int32(c.notif.args[i])) }
+
+// Pointer returns an argument that is an address in the caller.
+func (c *Call) Pointer(i int) uint64 { return c.notif.args[i] }
+
+// Receive waits for a call. It returns io.EOF when no process has the filter any more.
+func (l *Listener) Receive() (call *Call, err error) {
+	waitErr := l.raw.Read(func(fd uintptr) bool {
+		for {
+			// The ioctl would block, whatever the descriptor's flags.
+			state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+			if _, err = unix.Poll(state, 0); err == nil && state[0].Revents&unix.POLLIN == 0 {
+				err = io.EOF
+				return state[0].Revents&unix.POLLHUP != 0
+			}
+			if call = (&Call{listener: l}); err == nil {
+				_, err = ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call.notif))
+			}
+			if !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
+				return true
+			}
+		}
+	})
+	if waitErr != nil {
+		return nil, waitErr
+	}
+	return call, err
+}
+
+func ioctl(fd uintptr, request uint, arg unsafe.Pointer) (int, error) {
+	r, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, uintptr(request), uintptr(arg))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(r), nil
+}
+
+func (c *Call) ioctl(request uint, arg unsafe.Pointer) (r int, err error) {
+	if controlErr := c.listener.raw.Control(func(fd uintptr) {
+		for r, err = ioctl(fd, request, arg); errors.Is(err, unix.EINTR); {
+			r, err = ioctl(fd, request, arg)
+		}
+	}); controlErr != nil {
+		return 0, controlErr
+	}
+	return r, err
+}
+
+// Waiting reports whether the caller still waits, and so whether what was read
+// under its thread id was its own.
+func (c *Call) Waiting() bool {
+	_, err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&c.notif.id))
+	return err == nil
+}
+
+// Finish ends the call with the errno in result, or with success for nil. It
+// reports whether the caller got that.
+func (c *Call) Finish(result error) bool {
+	errno, ok := errors.AsType[unix.Errno](result)
+	if result != nil && !ok {
+		errno = unix.EPERM
+	}
+	return c.respond(0, errno, 0)
+}
+
+// Continue lets the kernel make the call, reading its arguments anew. Another
+// thread may have changed them, so nothing may rest on a check made here.
+func (c *Call) Continue() { c.respond(0, 0, unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE) }
+
+func (c *Call) respond(value int, errno unix.Errno, flags uint32) bool {
+	response := struct { // struct seccomp_notif_resp
+		id    uint64
+		value int64
+		errno int32
+		flags uint32
+	}{c.notif.id, int64(value), -int32(errno), flags}
+	_, err := c.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response))
+	return err == nil
+}
+
+// Give puts a copy of fd in the caller, and returns its number there. The call
+// is still to be ended, by [Call.Return].
+func (c *Call) Give(fd int, closeOnExec bool) (int, error) {
+	add := struct { // struct seccomp_notif_addfd
+		id                                uint64
+		flags, source, target, targetFlag uint32
+	}{id: c.notif.id, source: uint32(fd)}
+	if closeOnExec {
+		add.targetFlag = unix.O_CLOEXEC
+	}
+	return c.ioctl(unix.SECCOMP_IOCTL_NOTIF_ADDFD, unsafe.Pointer(&add))
+}
+
+// Return ends the call with a value.
+func (c *Call) Return(value int) { c.respond(value, 0, 0) }

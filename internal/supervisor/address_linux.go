@@ -1,0 +1,74 @@
+package supervisor
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+func familyOf(address []byte) int {
+	if len(address) < 2 {
+		return unix.AF_UNSPEC
+	}
+	return int(binary.NativeEndian.Uint16(address))
+}
+
+// parseInet reads a sockaddr of the socket's family. A mapped address becomes IPv4.
+func (sock *socket) parseInet(address []byte) (netip.AddrPort, error) {
+	family, size, start, end := unix.AF_INET, unix.SizeofSockaddrInet4, 4, 8
+	if sock.ipv6 {
+		family, size, start, end = unix.AF_INET6, 24, 8, 24 // the scope is optional
+	}
+	switch {
+	case len(address) < size:
+		return netip.AddrPort{}, unix.EINVAL
+	case familyOf(address) != family:
+		return netip.AddrPort{}, unix.EAFNOSUPPORT
+	}
+	addr, _ := netip.AddrFromSlice(address[start:end])
+	return netip.AddrPortFrom(addr.Unmap(), binary.BigEndian.Uint16(address[2:])), nil
+}
+
+// sockaddr returns a in the socket's family, which for IPv4 a must be too.
+func (sock *socket) sockaddr(a netip.AddrPort) unix.Sockaddr {
+	if sock.ipv6 {
+		return &unix.SockaddrInet6{Addr: a.Addr().As16(), Port: int(a.Port())}
+	}
+	return &unix.SockaddrInet4{Addr: a.Addr().As4(), Port: int(a.Port())}
+}
+
+// local returns the address that the socket is bound to.
+func (sock *socket) local() netip.AddrPort {
+	switch sa, _ := unix.Getsockname(sock.fd); sa := sa.(type) {
+	case *unix.SockaddrInet4:
+		return netip.AddrPortFrom(netip.AddrFrom4(sa.Addr), uint16(sa.Port))
+	case *unix.SockaddrInet6:
+		return netip.AddrPortFrom(netip.AddrFrom16(sa.Addr).Unmap(), uint16(sa.Port))
+	}
+	return netip.AddrPort{}
+}
+
+func unmapped(a netip.AddrPort) netip.AddrPort {
+	return netip.AddrPortFrom(a.Addr().Unmap().WithZone(""), a.Port())
+}
+
+// readHosts returns the names that /etc/hosts gives to each address. The command
+// reads that file too, and so connects to those addresses without a lookup.
+func readHosts() map[netip.Addr][]string {
+	names := map[netip.Addr][]string{}
+	text, _ := os.ReadFile("/etc/hosts")
+	for line := range strings.Lines(string(text)) {
+		line, _, _ = strings.Cut(line, "#")
+		if f := strings.Fields(line); len(f) > 1 {
+			if addr, err := netip.ParseAddr(f[0]); err == nil && !addr.IsLoopback() {
+				names[addr.Unmap()] = append(names[addr.Unmap()], f[1:]...)
+			}
+		}
+	}
+	return names
+}

@@ -1,0 +1,168 @@
+package supervisor
+
+import (
+	"bufio"
+	"maps"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/hostaddr"
+)
+
+// maxServers bounds the memory for listeners. Past it, those that have closed are forgotten.
+const maxServers = 4096
+
+// bind holds a TCP socket to loopback: "every address" becomes that one.
+func (s *Supervisor) bind(sock *socket, address []byte) error {
+	at, err := sock.parseInet(address)
+	if err != nil {
+		return err
+	}
+	return s.bindTo(sock, at)
+}
+
+func (s *Supervisor) bindTo(sock *socket, at netip.AddrPort) error {
+	addr, wildcard := at.Addr(), at.Addr().IsUnspecified()
+	if wildcard {
+		// A socket for both families listens on IPv4, which clients of both can reach.
+		addr = loopback4
+		if only, _ := unix.GetsockoptInt(sock.fd, unix.SOL_IPV6, unix.IPV6_V6ONLY); only == 1 {
+			addr = netip.IPv6Loopback()
+		}
+	}
+	if !addr.IsLoopback() {
+		return unix.EADDRNOTAVAIL
+	}
+	to := sock.sockaddr(netip.AddrPortFrom(addr, at.Port()))
+	err := unix.Bind(sock.fd, to)
+	if err == unix.EADDRINUSE {
+		s.sockets.sweep() // the holder may be the duplicate of a socket that the command has closed
+		err = unix.Bind(sock.fd, to)
+	}
+	if err == nil {
+		sock.wildcard = wildcard
+	}
+	return err
+}
+
+func (s *Supervisor) listen(sock *socket, backlog int) error {
+	if sock.local().Port() == 0 {
+		if err := s.bindTo(sock, netip.AddrPortFrom(netip.IPv4Unspecified(), 0)); err != nil {
+			return err
+		}
+	}
+	// With SO_REUSEPORT the kernel would let it share, and take, a host server's clients.
+	at := sock.local()
+	if _, foreign := s.servers.on(at.Port()); foreign {
+		return unix.EADDRINUSE
+	}
+	s.servers.add(sock.inode, server{at: at, wildcard: sock.wildcard, ipv6: sock.ipv6})
+	err := unix.Listen(sock.fd, backlog)
+	sock.done = err == nil
+	return err
+}
+
+// server is a socket that the command has listened on. A Unix one is all zero.
+type server struct {
+	at             netip.AddrPort
+	wildcard, ipv6 bool
+}
+
+// servers tells the command's listeners from the host's, with which they share loopback.
+type servers struct {
+	mu      sync.Mutex
+	byInode map[uint64]server
+}
+
+func (v *servers) add(inode uint64, s server) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if len(v.byInode) >= maxServers {
+		alive := tcpListeners()
+		for _, u := range unixListeners() {
+			alive[u.inode] = 0
+		}
+		maps.DeleteFunc(v.byInode, func(inode uint64, _ server) bool { _, ok := alive[inode]; return !ok })
+	}
+	v.byInode[inode] = s
+}
+
+func (v *servers) has(inode uint64) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	_, ok := v.byInode[inode]
+	return ok
+}
+
+// on returns the command's servers that listen on port now, and whether anyone else's does.
+func (v *servers) on(port uint16) (own []server, foreign bool) {
+	listeners := tcpListeners()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for inode, p := range listeners {
+		if s, ok := v.byInode[inode]; p == port && ok {
+			own = append(own, s)
+		} else if p == port {
+			foreign = true
+		}
+	}
+	return own, foreign
+}
+
+// find returns where the command's server for an address really listens.
+func (v *servers) find(to netip.AddrPort, fromIPv6 bool) (netip.AddrPort, bool) {
+	v.mu.Lock()
+	ever := false
+	for _, s := range v.byInode {
+		ever = ever || s.at.Port() == to.Port() && s.at.IsValid()
+	}
+	v.mu.Unlock()
+	if !ever || !to.Addr().IsLoopback() && !slices.Contains(hostaddr.Own(), to.Addr()) {
+		return to, false
+	}
+	own, foreign := v.on(to.Port())
+	if foreign {
+		return to, false
+	}
+	if slices.ContainsFunc(own, func(s server) bool { return s.at == to }) {
+		return to, true
+	}
+	for _, s := range own {
+		if s.wildcard && (s.at.Addr().Is4() == to.Addr().Is4() || s.ipv6 && s.at.Addr().Is4() && fromIPv6) {
+			return s.at, true
+		}
+	}
+	return to, false
+}
+
+// tcpListeners returns the port of each listening socket on the host, by inode.
+func tcpListeners() map[uint64]uint16 {
+	const localField, stateField, inodeField, listening = 1, 3, 9, "0A"
+	ports := map[uint64]uint16{}
+	for _, name := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+		f, err := os.Open(name)
+		if err != nil {
+			continue
+		}
+		lines := bufio.NewScanner(f)
+		lines.Scan() // the heading
+		for lines.Scan() {
+			fields := strings.Fields(lines.Text())
+			if len(fields) <= inodeField || fields[stateField] != listening {
+				break // listeners come first, and the rest may be very many
+			}
+			_, hex, _ := strings.Cut(fields[localField], ":")
+			port, _ := strconv.ParseUint(hex, 16, 16)
+			inode, _ := strconv.ParseUint(fields[inodeField], 10, 64)
+			ports[inode] = uint16(port)
+		}
+		f.Close()
+	}
+	return ports
+}

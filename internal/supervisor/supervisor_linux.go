@@ -1,0 +1,210 @@
+// Package supervisor is mode seccomp's stand-in for a network namespace. It
+// answers the command's socket, connect, bind and listen calls.
+//
+// It makes each inet socket itself, tied to the loopback device, hands it in, and
+// keeps a duplicate. It connects that duplicate from its own copy of the address,
+// to the proxy or to a server of the command's. So no check can be outrun by a
+// thread that rewrites an address or swaps a descriptor: what the kernel is left
+// to do is harmless on any socket.
+package supervisor
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/diversion"
+	"github.com/postern/postern/internal/mounts"
+	"github.com/postern/postern/internal/seccomp"
+	"github.com/postern/postern/proxy"
+)
+
+// Options describe one sandbox.
+type Options struct {
+	Proxy proxy.Diverted
+	Root  int // the process above all that are supervised
+	// Hidden is set where Landlock cannot guard Unix sockets. The supervisor
+	// then makes and connects those too.
+	Hidden *mounts.Hidden
+}
+
+// Supervisor serves one filter.
+type Supervisor struct {
+	Options
+	listener         *seccomp.Listener
+	divert4, divert6 netip.AddrPort // the proxy's listeners; divert6 may be zero
+	hosts            func() map[netip.Addr][]string
+	sockets          table
+	servers          servers
+
+	// connecting is held, for reading, from a connect until its intent is noted.
+	connecting sync.RWMutex
+	intents    sync.Map // by the connection's source
+}
+
+// New opens the proxy's listeners on the host's loopback.
+func New(o Options) (*Supervisor, error) {
+	s := &Supervisor{Options: o, hosts: sync.OnceValue(readHosts)}
+	s.sockets = table{root: o.Root, held: map[uint64]*socket{}, sweepAt: minSweep}
+	s.servers = servers{byInode: map[uint64]server{}}
+	listen := func(addr netip.Addr) (netip.AddrPort, error) {
+		l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, 0)))
+		if err != nil {
+			return netip.AddrPort{}, err
+		}
+		o.Proxy.Serve(l, s.intentOf)
+		return netip.AddrPortFrom(addr, uint16(l.Addr().(*net.TCPAddr).Port)), nil
+	}
+	var err error
+	if s.divert4, err = listen(loopback4); err != nil {
+		return nil, fmt.Errorf("opening the proxy's port: %w", err)
+	}
+	s.divert6, _ = listen(netip.IPv6Loopback()) // the host may have no IPv6
+	return s, nil
+}
+
+// Door returns the address for the command's proxy variables.
+func (s *Supervisor) Door() netip.AddrPort { return s.divert4 }
+
+// Serve answers the calls that arrive on a filter's descriptor, until Close.
+func (s *Supervisor) Serve(f *os.File) (err error) {
+	if s.listener, err = seccomp.NewListener(f); err != nil {
+		return err
+	}
+	go func() {
+		defer s.listener.Close() // calls must fail, not wait for nobody
+		for {
+			call, err := s.listener.Receive()
+			if err != nil {
+				return
+			}
+			if call.Number() == unix.SYS_SOCKET {
+				s.socket(call)
+			} else {
+				go s.answer(call) // a connect may block
+			}
+		}
+	}()
+	return nil
+}
+
+// Close fails all further calls, and lets go of the command's sockets.
+func (s *Supervisor) Close() {
+	if s.listener != nil {
+		s.listener.Close()
+	}
+	s.sockets.close()
+}
+
+func (s *Supervisor) intentOf(conn *net.TCPConn) (diversion.Intent, bool) {
+	source := unmapped(conn.RemoteAddr().(*net.TCPAddr).AddrPort())
+	intent, ok := s.intents.LoadAndDelete(source)
+	if !ok {
+		s.connecting.Lock()
+		intent, ok = s.intents.LoadAndDelete(source)
+		s.connecting.Unlock()
+	}
+	if !ok {
+		return diversion.Intent{}, false
+	}
+	return intent.(diversion.Intent), true
+}
+
+// answer handles connect, bind and listen.
+func (s *Supervisor) answer(call *seccomp.Call) {
+	args, err := readArguments(call)
+	if err != nil {
+		s.answerBlind(call, err)
+		return
+	}
+	sock := s.sockets.acquire(args.inode)
+	if sock == nil {
+		s.answerUnheld(call, args)
+		return
+	}
+	defer s.sockets.release(sock)
+
+	switch number := call.Number(); {
+	case sock.kind == unixStream && number != unix.SYS_CONNECT:
+		if number == unix.SYS_LISTEN {
+			s.servers.add(sock.inode, server{})
+			sock.done = true
+		}
+		call.Continue()
+	case number == unix.SYS_CONNECT:
+		s.finishConnect(call, sock, func() error {
+			switch sock.kind {
+			case tcp:
+				return s.connectTCP(sock, args.address)
+			case udp:
+				return s.connectUDP(sock, args.address)
+			default:
+				return s.connectUnix(call, sock, args.address)
+			}
+		})
+	case sock.kind == udp:
+		call.Finish(unix.EPERM)
+	case number == unix.SYS_BIND:
+		call.Finish(s.bind(sock, args.address))
+	default:
+		call.Finish(s.listen(sock, call.Int(1)))
+	}
+}
+
+// finishConnect keeps a success that a signal kept from the caller, for when the
+// call is restarted.
+func (s *Supervisor) finishConnect(call *seccomp.Call, sock *socket, connect func() error) {
+	var err error
+	if !sock.connected {
+		err = connect()
+	}
+	sock.connected = err == nil || err == unix.EINPROGRESS
+	sock.done = call.Finish(err) && sock.connected
+}
+
+// answerUnheld is for a socket that is in use already, or that the kernel made.
+func (s *Supervisor) answerUnheld(call *seccomp.Call, args arguments) {
+	family := familyOf(args.address)
+	inet := family == unix.AF_INET || family == unix.AF_INET6
+	switch connect := call.Number() == unix.SYS_CONNECT; {
+	case !args.isSocket:
+		call.Finish(unix.ENOTSOCK)
+	case inet && connect:
+		call.Finish(unix.EISCONN)
+	case inet:
+		call.Finish(unix.EINVAL)
+	case !connect || s.Hidden == nil:
+		call.Continue()
+	case family == unix.AF_NETLINK:
+		call.Finish(nil) // the kernel is the peer in any case
+	default:
+		call.Finish(unix.EISCONN)
+	}
+}
+
+// answerBlind is for a caller whose memory is closed to this process, as after
+// it has dropped root. If it connects the socket that it made last, the best
+// guess is the address in its proxy variables, where the gate decides as ever.
+func (s *Supervisor) answerBlind(call *seccomp.Call, err error) {
+	if err != unix.EACCES {
+		call.Finish(err)
+		return
+	}
+	connect := call.Number() == unix.SYS_CONNECT
+	sock := s.sockets.acquireMadeBy(call.Thread(), call.Int(0))
+	if sock != nil {
+		defer s.sockets.release(sock)
+	}
+	switch {
+	case sock == nil && (!connect || s.Hidden == nil):
+		call.Continue()
+	case sock != nil && connect && sock.kind == tcp && call.Int(2) <= unix.SizeofSockaddrInet6:
+		s.finishConnect(call, sock, func() error { return s.divert(sock, diversion.Intent{To: s.divert4, Door: true}) })
+	default:
+		call.Finish(unix.EACCES)
+	}
+}
