@@ -21,7 +21,10 @@ type Start struct {
 	Mode     string    `json:"mode"`
 	Enforced bool      `json:"enforced"`
 	Skipped  []Skipped `json:"skipped"`
-	Upstream string    `json:"upstream"` // without credentials
+	Upstream string    `json:"upstream"`        // without credentials
+	Audit    bool      `json:"audit,omitempty"` // what no rule lists is let through
+	Allow    []string  `json:"allow,omitempty"` // the rules, as written
+	Deny     []string  `json:"deny,omitempty"`
 }
 
 // Skipped is a mode that was tried and did not prove itself.
@@ -37,6 +40,7 @@ type Verdict string
 const (
 	Allow Verdict = "allow"
 	Deny  Verdict = "deny"
+	Audit Verdict = "audit" // let through, though no rule allows it
 )
 
 // Via is the door that a request came through.
@@ -60,6 +64,7 @@ type Decision struct {
 	Rule    string  `json:"rule"`
 	Reason  string  `json:"reason"`
 	Needs   string  `json:"needs,omitempty"` // an allow rule that would reverse a denial
+	UDP     bool    `json:"udp,omitempty"`   // a datagram, not a connection
 }
 
 // Close ends an allowed connection or request.
