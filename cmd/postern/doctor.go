@@ -83,11 +83,23 @@ func examine(cmd *cobra.Command, _ []string) error {
 }
 
 func probeProxies(ctx context.Context, cfg *config.Config) []doctor.Proxy {
-	router, err := upstream.NewRouter(cfg.Upstream, cfg.NoProxy, os.Environ())
+	router, err := newRouter(cfg)
 	if err != nil {
 		return []doctor.Proxy{doctor.Unusable(err)}
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(cfg.SetupTimeout, cfg.UpstreamTimeout))
 	defer cancel()
 	return doctor.ProbeProxies(ctx, router.Proxies())
+}
+
+func newRouter(cfg *config.Config) (*upstream.Router, error) {
+	files, err := upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA)
+	if err != nil {
+		return nil, err
+	}
+	router, err := upstream.NewRouter(cfg.Upstream, cfg.NoProxy, os.Environ())
+	if err != nil {
+		return nil, err
+	}
+	return router, router.Use(files)
 }

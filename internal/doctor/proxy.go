@@ -3,6 +3,8 @@ package doctor
 import (
 	"context"
 	"net"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/postern/postern/internal/upstream"
@@ -23,7 +25,8 @@ const goDirect = "if this host needs no proxy: --upstream none"
 
 // Unusable is the entry for a proxy setting that could not be read.
 func Unusable(err error) Proxy {
-	return Proxy{Schemes: []string{}, Error: err.Error(), Fixes: []string{goDirect}}
+	lines := strings.Split(err.Error(), "\n") // any after the first are advice
+	return Proxy{Schemes: []string{}, Error: lines[0], Fixes: append(lines[1:], goDirect)}
 }
 
 // ProbeProxies asks each proxy, until ctx ends.
@@ -42,8 +45,15 @@ func probe(ctx context.Context, p *upstream.Proxy) Proxy {
 		return new(net.Dialer).DialContext(ctx, "tcp", p.Addr.String())
 	})
 	result := Proxy{URL: p.String(), Reachable: err == nil, Schemes: append([]string{}, schemes...), Fixes: []string{}}
-	if err != nil {
+	switch {
+	case err != nil:
 		result.Error, result.Fixes = err.Error(), []string{"to name another: --upstream URL", goDirect}
+	case len(schemes) > 0 && !slices.ContainsFunc(schemes, isSpoken):
+		result.Fixes = []string{"postern has none of these: log in through a local relay that does, and name that in --upstream"}
 	}
 	return result
+}
+
+func isSpoken(scheme string) bool {
+	return slices.Contains([]string{"basic", "ntlm", "negotiate", "password"}, strings.ToLower(scheme))
 }

@@ -19,7 +19,7 @@ func (p *page) heading(text string) { p.WriteString(event.Printable(text) + "\n"
 func (p *page) entry(label string, lines ...string) {
 	for _, line := range lines {
 		if line != "" {
-			fmt.Fprintf(p, "  %-14s %s\n", label, event.Printable(line))
+			fmt.Fprintf(&p.Builder, "  %-14s %s\n", label, event.Printable(line))
 			label = ""
 		}
 	}
@@ -125,7 +125,7 @@ func (r Report) ProxyText() string {
 		case len(proxy.Schemes) == 0:
 			p.entry("answers", "and asks for no credentials")
 		default:
-			p.entry("answers", "and asks for credentials: "+strings.Join(proxy.Schemes, ", "))
+			p.entry("answers", "and asks for credentials: "+strings.Join(proxy.Schemes, ", ")+" (doctor sends none)")
 		}
 		p.entry("", proxy.Fixes...)
 	}

@@ -73,6 +73,10 @@ func (f Facts) explain(failure Failure) finding {
 		return f.explainNFTables(failure)
 	case child.StepSlirp:
 		return f.explainSlirp(failure)
+	case child.StepLandlock:
+		return f.explainLandlock(failure)
+	case child.StepFilter, child.StepRestrict:
+		return f.explainFilter(failure)
 	}
 	if f.Seccomp && failure.likeAFilter() {
 		return finding{cause: f.outerSandbox()}
@@ -175,6 +179,40 @@ func (f Facts) explainSlirp(failure Failure) finding {
 		return finding{tunDevice + " is closed to this user", "for mode slirp: chmod 666 " + tunDevice + ", or in Docker: --device " + tunDevice}
 	}
 	return finding{tunDevice + " does not open, though its permissions allow it", "for mode slirp: modprobe tun, and check that /dev is not mounted nodev"}
+}
+
+func (f Facts) explainLandlock(failure Failure) finding {
+	switch {
+	case failure.is(unix.EOPNOTSUPP):
+		return finding{"Landlock is switched off", "for mode seccomp: add landlock to the kernel's boot parameter lsm="}
+	case failure.is(unix.E2BIG):
+		return finding{cause: "the limit of 16 nested Landlock sandboxes is reached"}
+	case failure.is(unix.ENOSYS) && !f.Seccomp:
+		return finding{"the kernel has no Landlock", "for mode seccomp: use Linux 5.13 or later, built with CONFIG_SECURITY_LANDLOCK"}
+	case failure.is(unix.ENOSYS): // which a filter answers too
+		return finding{
+			"the kernel has no Landlock, or an outer seccomp filter hides it",
+			"for mode seccomp: use Linux 5.13 or later, and have the outer seccomp profile allow the landlock_* calls",
+		}
+	case f.Seccomp && failure.likeAFilter():
+		return finding{f.outerSandbox(), "for mode seccomp: have the outer seccomp profile allow the landlock_* calls"}
+	}
+	return finding{}
+}
+
+// explainFilter is for the steps that install a seccomp filter, as every enforcing mode does.
+func (f Facts) explainFilter(failure Failure) finding {
+	switch {
+	case failure.is(unix.EBUSY) && f.OuterPostern == "seccomp":
+		return finding{cause: f.outerSandbox()}
+	case failure.is(unix.EBUSY):
+		return finding{cause: "an outer seccomp filter has a supervisor, and a process can have only one"}
+	case failure.Step == child.StepFilter && failure.is(unix.EINVAL) && !f.Seccomp:
+		return finding{"the kernel has no seccomp user notification", "for mode seccomp: use Linux 5.13 or later, built with CONFIG_SECCOMP_FILTER"}
+	case f.Seccomp && (failure.likeAFilter() || failure.stalled()):
+		return finding{f.outerSandbox(), "for any enforcing mode: have the outer seccomp profile allow seccomp, prctl and capset"}
+	}
+	return finding{}
 }
 
 func explainMissing(failure Failure) finding {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/postern/postern/internal/caps"
+	"github.com/postern/postern/internal/landlock"
 	"github.com/postern/postern/internal/seccomp"
 )
 
@@ -45,11 +46,8 @@ func isGVisor(release, version string) bool {
 // is none. An outer seccomp filter may kill or stall whoever asks, so under one
 // only an expendable process should.
 func LandlockABI() int {
-	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	if errno != 0 {
-		return 0
-	}
-	return int(abi)
+	abi, _ := landlock.ABI()
+	return abi
 }
 
 func uname() (release, version string) {
