@@ -6,12 +6,16 @@ GOLANGCI_LINT ?= bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 # The programs that the tests run, each with its Debian package.
 TEST_PROGRAMS := bash:bash curl:curl git:git ssh:openssh-client sshd:openssh-server \
 	node:nodejs npm:npm javac:default-jdk-headless python3:python3 \
-	slirp4netns:slirp4netns iptables:iptables nft:nftables ip:iproute2 bwrap:bubblewrap
+	slirp4netns:slirp4netns iptables:iptables nft:nftables ip:iproute2 bwrap:bubblewrap \
+	squid:squid-openssl krb5kdc:krb5-kdc kinit:krb5-user kadmin.local:krb5-admin-server \
+	runsc:runsc apparmor_parser:apparmor
+
+CROSS_TARGETS := linux/arm64 darwin/arm64 darwin/amd64 windows/amd64
 
 # The race detector needs cgo, and so a C compiler with the C library's headers.
 RACE = $(shell echo 'int main(){}' | $$($(GO) env CC) -include stdlib.h -fsyntax-only -x c - 2>/dev/null && echo -race)
 
-.PHONY: build install test test-packages lint demo bench clean
+.PHONY: build install test test-packages cross lint demo bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/postern ./cmd/postern
@@ -32,10 +36,18 @@ test-packages:
 	done; \
 	[ -n "$$missing" ] || exit 0; \
 	if [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
-		apt-get update -qq; \
-		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing && exit 0; \
+		.ci/install-packages $$missing && exit 0; \
 	fi; \
 	echo "Some tests will be skipped. To run them: sudo apt-get install$$missing"
+
+# Other systems are built and vetted, tests included, but not run.
+cross:
+	@set -e; for target in $(CROSS_TARGETS); do \
+		echo "$$target"; \
+		export CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/}; \
+		$(GO) build -trimpath -o bin/$$GOOS-$$GOARCH/ ./cmd/postern; \
+		$(GO) vet ./...; \
+	done
 
 lint: $(GOLANGCI_LINT)
 	$(GO) vet ./...
