@@ -20,6 +20,9 @@ var (
 
 const loopbackName = "lo"
 
+// lastResort is a metric above the default ones, so that a link wins while it exists.
+const lastResort = 4096
+
 // RaiseLoopback brings up lo in the calling process's namespace, and returns the
 // addresses that it gave it: IPv4, and IPv6 if the kernel has that.
 func RaiseLoopback() ([]netip.Addr, error) {
@@ -65,7 +68,7 @@ func RouteToLoopback(own []netip.Addr) error {
 	}
 	defer h.Close()
 	for _, addr := range own {
-		route := &netlink.Route{LinkIndex: lo.Attrs().Index, Dst: everywhere(addr), Src: addr.AsSlice(), Scope: netlink.SCOPE_LINK}
+		route := &netlink.Route{LinkIndex: lo.Attrs().Index, Dst: everywhere(addr), Src: addr.AsSlice(), Scope: netlink.SCOPE_LINK, Priority: lastResort}
 		if addr.Is6() {
 			// The kernel turns any other IPv6 route to lo into a rejection.
 			route.Type, route.Src, route.Table = unix.RTN_LOCAL, nil, unix.RT_TABLE_MAIN

@@ -19,7 +19,8 @@ func ResolverFiles() map[string]string {
 	} {
 		// What is missing or unreadable is so to the command too.
 		if text, err := os.ReadFile(path); err == nil {
-			if inside := rewrite(string(text)); inside != string(text) {
+			// Root gets a copy in any case, or its edits would steer postern's own lookups.
+			if inside := rewrite(string(text)); inside != string(text) || os.Geteuid() == 0 {
 				files[path] = inside
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/postern/postern/internal/landlock"
 	"github.com/postern/postern/internal/mounts"
 	"github.com/postern/postern/internal/proof"
+	"github.com/postern/postern/internal/seccomp"
 	"github.com/postern/postern/netns"
 )
 
@@ -46,11 +47,16 @@ func runInit(control int) {
 	started := make(chan *job)
 	go func() {
 		runtime.LockOSThread()
+		unwatch := func() {}
+		if seccomp.Active() {
+			unwatch = dieWithThread()
+		}
 		p.step(StepRestrict, p.restrict)
 		if p.spec.Wall == Supervised {
 			p.submit()
 		}
 		p.step(StepProof, p.prove)
+		unwatch()
 		p.send(report{Proven: true})
 		started <- p.start((<-p.orders).Command, signals())
 		if !p.shielded {

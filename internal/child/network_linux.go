@@ -49,7 +49,10 @@ func (p *initProcess) buildNetwork() {
 	case Slirp:
 		p.step(StepIPTables, func() error { return capture.IPTables(spec.HelperPath) })
 		p.step(StepSlirp, p.awaitLink)
-		p.step(StepRoutes, func() error { return netns.RouteToSlirp(n.own) })
+		p.step(StepRoutes, func() error {
+			// The capture must outlast the tap device, which ends with slirp4netns.
+			return errors.Join(netns.RouteToSlirp(n.own), netns.RouteToLoopback(n.own))
+		})
 	case Uncaptured:
 	}
 }

@@ -177,6 +177,9 @@ func (p *Process) death() error {
 	if status.Signaled() {
 		return fmt.Errorf("%s was killed by %s", what, unix.SignalName(status.Signal()))
 	}
+	if status.ExitStatus() == 128+int(unix.SIGSYS) { // the first of a PID namespace cannot signal itself
+		return fmt.Errorf("%s was killed by SIGSYS", what)
+	}
 	return fmt.Errorf("%s exited with status %d", what, status.ExitStatus())
 }
 

@@ -109,12 +109,13 @@ func runLauncher(control int, set netns.Set) {
 	unix.Exit(status.ExitStatus())
 }
 
-// threadAlive is cleared by the kernel when the launcher's thread ends.
+// threadAlive is cleared by the kernel when the watched thread ends.
 var threadAlive uint32 = 1
 
 // dieWithThread ends the process if the calling thread is killed alone, as by
-// SECCOMP_RET_KILL_THREAD. The other threads would wait for it for ever.
-func dieWithThread() {
+// SECCOMP_RET_KILL_THREAD: the others would wait for it for ever. It watches one
+// thread, until that thread calls stop.
+func dieWithThread() (stop func()) {
 	_, _, _ = unix.RawSyscall(unix.SYS_SET_TID_ADDRESS, uintptr(unsafe.Pointer(&threadAlive)), 0, 0)
 	watching := make(chan struct{})
 	go func() {
@@ -126,6 +127,7 @@ func dieWithThread() {
 		sigs.Die(unix.SIGSYS)
 	}()
 	<-watching
+	return func() { _, _, _ = unix.RawSyscall(unix.SYS_SET_TID_ADDRESS, 0, 0, 0) }
 }
 
 // exitWithPostern ends a launcher that is stalled when postern goes.

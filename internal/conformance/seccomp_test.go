@@ -161,6 +161,7 @@ with socket.socket() as s:
     s.bind(("", 0))
     free = s.getsockname()
 serves(socket.create_server(free), "127.0.0.1")
+for _ in range(100): socket.create_server(free).close()
 
 for to in ("127.0.0.1", sys.argv[1]), ("::1", sys.argv[1]), ("0.0.0.0", sys.argv[1]), free:
     try: socket.create_connection(to)
@@ -199,7 +200,11 @@ for name in "/run/docker.sock", "/run/dbus/system_bus_socket", "link", "host", "
 for make in lambda: socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM), lambda: socket.socketpair(type=socket.SOCK_DGRAM)[0]:
     try: make().sendto(b"x", "log")
     except OSError: print("refused", end=" ")
-socket.socketpair()`, dir, abstract)), "False False False False False True True True refused refused ")
+socket.socketpair()
+os.unlink("kept")
+try: os.link("host", "kept")
+except PermissionError: pass # it is another user's
+assert socket.socket(socket.AF_UNIX).connect_ex("kept") != 0`, dir, abstract)), "False False False False False True True True refused refused ")
 		for _, l := range hosts {
 			wantNoCaller(t, l)
 		}
@@ -268,4 +273,40 @@ print(urllib.request.urlopen("http://" + sys.argv[1]).read().decode(), end="")`,
 		argv := append([]string{"--bounding-set=-sys_ptrace"}, s.argv(t, allow(o.Name), command...)...)
 		wantClean(t, testenv.Run(t, s.user.Command(t, "setpriv", argv...)), hello(o))
 	}
+}
+
+func TestBlockedConnectIsInterruptedByASignal(t *testing.T) {
+	eachKernel(t, func(t *testing.T, run func(flags, command []string) testenv.Result) {
+		wantClean(t, run(nil, python(t, `
+import signal
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for family, name in (socket.AF_INET, ("127.0.0.1", 0)), (socket.AF_UNIX, "full"):
+    server, clients = socket.socket(family), []
+    server.bind(name); server.listen(0)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        while True:
+            clients.append(socket.socket(family)); clients[-1].connect(server.getsockname())
+    except KeyboardInterrupt: print("interrupted")`)), "interrupted\ninterrupted\n")
+	})
+}
+
+func TestUnreadableProcessCanServe(t *testing.T) {
+	eachKernel(t, func(t *testing.T, run func(flags, command []string) testenv.Result) {
+		wantClean(t, run(nil, []string{testenv.Need(t, "ssh-agent"), "sh", "-c", "ssh-add -l || true"}), "The agent has no identities.\n")
+	})
+}
+
+func TestSupervisorLendsTheCommandNothing(t *testing.T) {
+	t.Parallel()
+	testenv.NeedRoot(t)
+	o, s := testenv.NewOrigin(t).HTTP(nil), setup{"seccomp", testenv.Root}
+	const attempt = "try: exec(sys.argv[1])\nexcept PermissionError: print('refused')"
+	for _, command := range [][]string{
+		append([]string{"setpriv", "--reuid", "1500", "--regid", "1500", "--clear-groups"}, python(t, attempt, "socket.socket().bind(('', 81))")...),
+		append([]string{"unshare", "-Un"}, python(t, attempt, "socket.create_connection(('"+o.IPv4.String()+"', 443))")...),
+	} {
+		wantClean(t, s.run(t, allow(o.IPv4.String()), command...), "refused\n")
+	}
+	wantUntouched(t, o)
 }

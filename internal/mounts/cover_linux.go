@@ -23,7 +23,7 @@ func (s Sockets) coverDirs(t table, hidden, keep []string) error {
 	}
 	cwd, _ := unix.Getwd()
 	coverable := func(dir string) bool {
-		return dir != cwd && !slices.ContainsFunc(keep, func(k string) bool { return within(dir, k) })
+		return dir != cwd && !withinAny(dir, keep)
 	}
 
 	for _, dir := range s.daemonDirs() {

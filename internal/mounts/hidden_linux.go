@@ -31,8 +31,14 @@ func (s Sockets) Survey(ctx context.Context) (*Hidden, error) {
 		h := &Hidden{files: map[fileID]bool{}, daemonDirs: s.daemonDirs(), runtimeDirs: s.runtimeDirs(), keep: resolveAll(s.Keep)}
 		for _, path := range s.find(t) {
 			var stat unix.Stat_t
-			if unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
+			if !h.keeps(path) && unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
 				h.files[idOf(&stat)] = true
+			}
+		}
+		for _, path := range h.keep { // it may have been found under another name too
+			var stat unix.Stat_t
+			if unix.Stat(path, &stat) == nil {
+				delete(h.files, idOf(&stat))
 			}
 		}
 		return h
@@ -47,10 +53,9 @@ func (h *Hidden) Has(fd int) bool {
 	if err != nil || unix.Fstat(fd, &stat) != nil {
 		return true
 	}
-	holds := func(dir string) bool { return within(path, dir) }
-	if slices.ContainsFunc(h.keep, holds) {
-		return false
-	}
-	return h.files[idOf(&stat)] || slices.ContainsFunc(h.daemonDirs, holds) ||
-		slices.Contains(h.runtimeDirs, filepath.Dir(path)) && isWayOut(path)
+	// The file first: the command may have linked a hidden one to a kept path.
+	return h.files[idOf(&stat)] || !h.keeps(path) &&
+		(withinAny(path, h.daemonDirs) || slices.Contains(h.runtimeDirs, filepath.Dir(path)) && isWayOut(path))
 }
+
+func (h *Hidden) keeps(path string) bool { return withinAny(path, h.keep) }

@@ -31,7 +31,7 @@ func ProtectKernel() error {
 		}
 	}
 	// A working directory there would still be the old, writable one.
-	if cwd, err := unix.Getwd(); err == nil && (within(cwd, "/proc") || slices.ContainsFunc(dirs, func(d string) bool { return within(cwd, d) })) {
+	if cwd, err := unix.Getwd(); err == nil && (within(cwd, "/proc") || withinAny(cwd, dirs)) {
 		return os.Chdir(cwd)
 	}
 	return nil

@@ -70,7 +70,7 @@ func (s Sockets) Hide() error {
 	keep := resolveAll(s.Keep)
 	var hidden []string
 	for _, path := range s.find(t) {
-		if slices.ContainsFunc(keep, func(k string) bool { return within(path, k) }) {
+		if withinAny(path, keep) {
 			continue
 		}
 		for _, alias := range t.aliases(path) {

@@ -72,3 +72,10 @@ func readHosts() map[netip.Addr][]string {
 	}
 	return names
 }
+
+func (sock *socket) addressSize() int {
+	if sock.ipv6 {
+		return unix.SizeofSockaddrInet6
+	}
+	return unix.SizeofSockaddrInet4
+}

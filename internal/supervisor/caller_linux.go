@@ -115,3 +115,20 @@ func asCaller(thread int, do func() error) error {
 	}()
 	return <-result
 }
+
+// hasSignal reports whether a signal waits for a thread that does not block it.
+func hasSignal(thread int) bool {
+	masks := map[string]uint64{}
+	status, _ := os.ReadFile(procDir(thread) + "/status")
+	for line := range strings.Lines(string(status)) {
+		name, value, _ := strings.Cut(line, ":")
+		masks[name], _ = strconv.ParseUint(strings.TrimSpace(value), 16, 64)
+	}
+	return (masks["SigPnd"]|masks["ShdPnd"])&^masks["SigBlk"] != 0
+}
+
+// netNSOf names the network namespace of a /proc directory, or is "" if that is closed.
+func netNSOf(dir string) string {
+	name, _ := os.Readlink(dir + "/ns/net")
+	return name
+}

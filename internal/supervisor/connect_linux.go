@@ -4,15 +4,21 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/postern/postern/internal/diversion"
+	"github.com/postern/postern/internal/seccomp"
 )
 
-const dnsPort = 53
+const (
+	dnsPort = 53
+	// waitSlice is how late a blocked connect notices a signal.
+	waitSlice = 50 * time.Millisecond
+)
 
-func (s *Supervisor) connectTCP(sock *socket, address []byte) error {
+func (s *Supervisor) connectTCP(call *seccomp.Call, sock *socket, address []byte) error {
 	to, err := sock.parseInet(address)
 	if err != nil {
 		return err
@@ -21,15 +27,15 @@ func (s *Supervisor) connectTCP(sock *socket, address []byte) error {
 		to = netip.AddrPortFrom(loopbackLike(to.Addr()), to.Port())
 	}
 	if to == s.divert4 {
-		return s.divert(sock, diversion.Intent{To: to, Door: true})
+		return s.divert(call, sock, diversion.Intent{To: to, Door: true})
 	}
 	if at, ok := s.servers.find(to, sock.ipv6); ok {
-		return sock.connect(at)
+		return sock.connect(call, at)
 	}
 	if to.Addr().IsLoopback() && to.Port() != dnsPort && !s.Proxy.Bridges(to) {
 		return unix.ECONNREFUSED // as in a namespace, where the host's loopback does not exist
 	}
-	return s.divert(sock, diversion.Intent{To: to, Names: s.hosts()[to.Addr()]})
+	return s.divert(call, sock, diversion.Intent{To: to, Names: s.hosts[to.Addr()]})
 }
 
 func loopbackLike(addr netip.Addr) netip.Addr {
@@ -40,15 +46,15 @@ func loopbackLike(addr netip.Addr) netip.Addr {
 }
 
 // divert connects the socket to the proxy, and notes what it was meant for.
-func (s *Supervisor) divert(sock *socket, intent diversion.Intent) error {
+func (s *Supervisor) divert(call *seccomp.Call, sock *socket, intent diversion.Intent) error {
 	at := s.divert4
 	if sock.ipv6 && s.divert6.IsValid() && intent.To.Addr().Is6() && !sock.local().Addr().Is4() {
 		at = s.divert6
 	}
 	s.connecting.RLock()
 	defer s.connecting.RUnlock()
-	err := sock.connect(at)
-	if err == nil || err == unix.EINPROGRESS {
+	err := sock.connect(call, at)
+	if err == nil || begun(err) {
 		s.intents.Store(sock.local(), intent)
 	}
 	return err
@@ -56,17 +62,43 @@ func (s *Supervisor) divert(sock *socket, intent diversion.Intent) error {
 
 // connect blocks if the command's socket does. On loopback the result is nearly
 // always known at once, and is then returned for a non-blocking socket too.
-func (sock *socket) connect(to netip.AddrPort) error {
+func (sock *socket) connect(call *seccomp.Call, to netip.AddrPort) error {
 	if sock.ipv6 && to.Addr().Is4() {
 		_ = unix.SetsockoptInt(sock.fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 0) // refused once it is bound
 	}
-	err := connectAgain(sock.fd, sock.sockaddr(to))
+	err := connectFor(call, sock.fd, sock.sockaddr(to))
 	if err == unix.EINPROGRESS {
-		if err = connectAgain(sock.fd, sock.sockaddr(to)); err == unix.EALREADY {
-			return unix.EINPROGRESS
+		// The state, without a second wait.
+		if info, infoErr := unix.GetsockoptTCPInfo(sock.fd, unix.SOL_TCP, unix.TCP_INFO); infoErr == nil && info.State != unix.BPF_TCP_SYN_SENT {
+			return connectAgain(sock.fd, sock.sockaddr(to))
 		}
 	}
 	return err
+}
+
+// begun reports whether a TCP connect that returned err goes on by itself.
+func begun(err error) bool { return err == unix.EINPROGRESS || err == unix.EINTR }
+
+// connectFor waits for a full backlog in slices, so that the caller can be
+// interrupted or killed as if it waited itself.
+func connectFor(call *seccomp.Call, fd int, to unix.Sockaddr) error {
+	flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+	if flags&unix.O_NONBLOCK != 0 {
+		return connectAgain(fd, to)
+	}
+	if own, err := unix.GetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO); err != nil || own.Nano() != 0 {
+		return connectAgain(fd, to)
+	}
+	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(waitSlice.Nanoseconds())))
+	defer func() { _ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &unix.Timeval{}) }()
+	for {
+		if err := connectAgain(fd, to); err != unix.EINPROGRESS && err != unix.EALREADY && err != unix.EAGAIN {
+			return err
+		}
+		if !call.Waiting() || hasSignal(call.Thread()) {
+			return unix.EINTR
+		}
+	}
 }
 
 // connectAgain repeats a connect that a signal to this process interrupted.

@@ -1,30 +1,31 @@
 package supervisor
 
 import (
-	"bufio"
 	"maps"
 	"net/netip"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/postern/postern/internal/hostaddr"
+	"github.com/postern/postern/internal/seccomp"
 )
 
 // maxServers bounds the memory for listeners. Past it, those that have closed are forgotten.
 const maxServers = 4096
 
 // bind holds a TCP socket to loopback: "every address" becomes that one.
-func (s *Supervisor) bind(sock *socket, address []byte) error {
+func (s *Supervisor) bind(call *seccomp.Call, sock *socket, address []byte) error {
 	at, err := sock.parseInet(address)
 	if err != nil {
 		return err
 	}
-	return s.bindTo(sock, at)
+	const firstUnprivileged = 1024
+	if at.Port() == 0 || at.Port() >= firstUnprivileged {
+		return s.bindTo(sock, at)
+	}
+	return asCaller(call.Thread(), func() error { return s.bindTo(sock, at) })
 }
 
 func (s *Supervisor) bindTo(sock *socket, at netip.AddrPort) error {
@@ -84,7 +85,7 @@ func (v *servers) add(inode uint64, s server) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if len(v.byInode) >= maxServers {
-		alive := tcpListeners()
+		alive, _ := tcpListeners()
 		for _, u := range unixListeners() {
 			alive[u.inode] = 0
 		}
@@ -102,7 +103,10 @@ func (v *servers) has(inode uint64) bool {
 
 // on returns the command's servers that listen on port now, and whether anyone else's does.
 func (v *servers) on(port uint16) (own []server, foreign bool) {
-	listeners := tcpListeners()
+	listeners, err := tcpListeners()
+	if err != nil {
+		return nil, true
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for inode, p := range listeners {
@@ -139,30 +143,4 @@ func (v *servers) find(to netip.AddrPort, fromIPv6 bool) (netip.AddrPort, bool) 
 		}
 	}
 	return to, false
-}
-
-// tcpListeners returns the port of each listening socket on the host, by inode.
-func tcpListeners() map[uint64]uint16 {
-	const localField, stateField, inodeField, listening = 1, 3, 9, "0A"
-	ports := map[uint64]uint16{}
-	for _, name := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		f, err := os.Open(name)
-		if err != nil {
-			continue
-		}
-		lines := bufio.NewScanner(f)
-		lines.Scan() // the heading
-		for lines.Scan() {
-			fields := strings.Fields(lines.Text())
-			if len(fields) <= inodeField || fields[stateField] != listening {
-				break // listeners come first, and the rest may be very many
-			}
-			_, hex, _ := strings.Cut(fields[localField], ":")
-			port, _ := strconv.ParseUint(hex, 16, 16)
-			inode, _ := strconv.ParseUint(fields[inodeField], 10, 64)
-			ports[inode] = uint16(port)
-		}
-		f.Close()
-	}
-	return ports
 }

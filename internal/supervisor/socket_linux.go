@@ -4,6 +4,7 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -14,8 +15,9 @@ import (
 // The supervisor does not learn that the command has closed a socket which it
 // never used, so it looks for those whenever their number has doubled.
 const (
-	minSweep = 32
-	maxHeld  = 8192 // unconnected sockets at once
+	sweepDelay = 20 * time.Millisecond
+	minSweep   = 32
+	maxHeld    = 8192 // unconnected sockets at once
 )
 
 type kind int
@@ -49,7 +51,7 @@ func (s *Supervisor) socket(call *seccomp.Call) {
 	switch {
 	case family == unix.AF_UNIX && (socketType == unix.SOCK_STREAM || socketType == unix.SOCK_SEQPACKET):
 		sock.kind = unixStream
-	case family == unix.AF_UNIX || socketType != unix.SOCK_STREAM && socketType != unix.SOCK_DGRAM:
+	case s.isApart(call), family == unix.AF_UNIX || socketType != unix.SOCK_STREAM && socketType != unix.SOCK_DGRAM:
 		call.Finish(unix.EACCES)
 		return
 	case socketType == unix.SOCK_STREAM && (protocol == 0 || protocol == unix.IPPROTO_TCP):
@@ -83,15 +85,23 @@ func (s *Supervisor) socket(call *seccomp.Call) {
 	call.Return(sock.number)
 }
 
+// isApart reports whether a sandbox inside this one has cut the caller off from
+// the network. A socket made here would undo that.
+func (s *Supervisor) isApart(call *seccomp.Call) bool {
+	theirs := netNSOf(procDir(call.Thread()))
+	return theirs != "" && s.netNS != "" && theirs != s.netNS
+}
+
 // table holds the duplicates. One must go as soon as it is not needed, or the
 // command's close would close nothing.
 type table struct {
 	root int
 
-	mu      sync.Mutex
-	held    map[uint64]*socket // by inode; nil once closed
-	made    uint64
-	sweepAt int
+	mu       sync.Mutex
+	held     map[uint64]*socket // by inode; nil once closed
+	made     uint64
+	sweepAt  int
+	sweepDue bool
 }
 
 // add calls give, which puts the socket in the command, so that no sweep can
@@ -161,6 +171,22 @@ func (t *table) sweep() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sweepLocked()
+}
+
+// sweepSoon follows a failed connect, after which a socket is nearly always
+// closed. Its duplicate would keep it in the command's epoll sets.
+func (t *table) sweepSoon() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.sweepDue {
+		t.sweepDue = true
+		time.AfterFunc(sweepDelay, func() {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			t.sweepDue = false
+			t.sweepLocked()
+		})
+	}
 }
 
 func (t *table) sweepLocked() {

@@ -37,7 +37,8 @@ type Supervisor struct {
 	Options
 	listener         *seccomp.Listener
 	divert4, divert6 netip.AddrPort // the proxy's listeners; divert6 may be zero
-	hosts            func() map[netip.Addr][]string
+	netNS            string
+	hosts            map[netip.Addr][]string
 	sockets          table
 	servers          servers
 
@@ -48,7 +49,7 @@ type Supervisor struct {
 
 // New opens the proxy's listeners on the host's loopback.
 func New(o Options) (*Supervisor, error) {
-	s := &Supervisor{Options: o, hosts: sync.OnceValue(readHosts)}
+	s := &Supervisor{Options: o, hosts: readHosts(), netNS: netNSOf("/proc/thread-self")}
 	s.sockets = table{root: o.Root, held: map[uint64]*socket{}, sweepAt: minSweep}
 	s.servers = servers{byInode: map[uint64]server{}}
 	listen := func(addr netip.Addr) (netip.AddrPort, error) {
@@ -121,49 +122,66 @@ func (s *Supervisor) answer(call *seccomp.Call) {
 		s.answerBlind(call, err)
 		return
 	}
+	if call.Number() == unix.SYS_BIND && familyOf(args.address) == unix.AF_UNIX && s.Hidden != nil {
+		s.sockets.sweep() // a duplicate may still hold the name
+	}
 	sock := s.sockets.acquire(args.inode)
 	if sock == nil {
 		s.answerUnheld(call, args)
 		return
 	}
-	defer s.sockets.release(sock)
-
-	switch number := call.Number(); {
-	case sock.kind == unixStream && number != unix.SYS_CONNECT:
-		if number == unix.SYS_LISTEN {
-			s.servers.add(sock.inode, server{})
-			sock.done = true
-		}
-		call.Continue()
-	case number == unix.SYS_CONNECT:
+	if call.Number() == unix.SYS_CONNECT {
 		s.finishConnect(call, sock, func() error {
 			switch sock.kind {
 			case tcp:
-				return s.connectTCP(sock, args.address)
+				return s.connectTCP(call, sock, args.address)
 			case udp:
 				return s.connectUDP(sock, args.address)
 			default:
 				return s.connectUnix(call, sock, args.address)
 			}
 		})
-	case sock.kind == udp:
-		call.Finish(unix.EPERM)
-	case number == unix.SYS_BIND:
-		call.Finish(s.bind(sock, args.address))
-	default:
-		call.Finish(s.listen(sock, call.Int(1)))
+		return
 	}
+	s.bindOrListen(call, sock, args.address)
 }
 
-// finishConnect keeps a success that a signal kept from the caller, for when the
-// call is restarted.
+// bindOrListen releases sock before it answers, since the caller may close its
+// own descriptor at once and expect the port to be free.
+func (s *Supervisor) bindOrListen(call *seccomp.Call, sock *socket, address []byte) {
+	var err error
+	switch bind := call.Number() == unix.SYS_BIND; {
+	case sock.kind == unixStream:
+		if !bind {
+			s.servers.add(sock.inode, server{})
+			sock.done = true
+		}
+		s.sockets.release(sock)
+		call.Continue()
+		return
+	case sock.kind == udp:
+		err = unix.EPERM
+	case bind:
+		err = s.bind(call, sock, address)
+	default:
+		err = s.listen(sock, call.Int(1))
+	}
+	s.sockets.release(sock)
+	call.Finish(err)
+}
+
+// finishConnect releases sock. It keeps a success that a signal kept from the
+// caller, for when the call is restarted.
 func (s *Supervisor) finishConnect(call *seccomp.Call, sock *socket, connect func() error) {
+	defer s.sockets.release(sock)
 	var err error
 	if !sock.connected {
 		err = connect()
 	}
-	sock.connected = err == nil || err == unix.EINPROGRESS
-	sock.done = call.Finish(err) && sock.connected
+	sock.connected = err == nil || begun(err) && sock.kind == tcp
+	if sock.done = call.Finish(err) && sock.connected; !sock.done {
+		s.sockets.sweepSoon()
+	}
 }
 
 // answerUnheld is for a socket that is in use already, or that the kernel made.
@@ -196,15 +214,24 @@ func (s *Supervisor) answerBlind(call *seccomp.Call, err error) {
 	}
 	connect := call.Number() == unix.SYS_CONNECT
 	sock := s.sockets.acquireMadeBy(call.Thread(), call.Int(0))
-	if sock != nil {
-		defer s.sockets.release(sock)
-	}
 	switch {
 	case sock == nil && (!connect || s.Hidden == nil):
 		call.Continue()
-	case sock != nil && connect && sock.kind == tcp && call.Int(2) <= unix.SizeofSockaddrInet6:
-		s.finishConnect(call, sock, func() error { return s.divert(sock, diversion.Intent{To: s.divert4, Door: true}) })
-	default:
+	case sock == nil:
 		call.Finish(unix.EACCES)
+	case sock.kind == unixStream && !connect:
+		s.bindOrListen(call, sock, nil)
+	case sock.kind == tcp && connect && call.Int(2) == sock.addressSize():
+		s.finishConnect(call, sock, func() error { return s.divert(call, sock, diversion.Intent{To: s.divert4, Door: true}) })
+	default:
+		// The number may be another socket's by now, and this one closed.
+		sock.done = sock.kind == tcp && s.Hidden == nil && call.Int(2) != sock.addressSize()
+		stale := sock.done
+		s.sockets.release(sock)
+		if stale {
+			call.Continue()
+		} else {
+			call.Finish(unix.EACCES)
+		}
 	}
 }

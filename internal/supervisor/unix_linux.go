@@ -22,18 +22,30 @@ func (s *Supervisor) connectUnix(call *seccomp.Call, sock *socket, address []byt
 		if !s.ownsAbstract(name) {
 			return unix.ECONNREFUSED
 		}
-		return asCaller(call.Thread(), func() error { return connectAgain(sock.fd, &unix.SockaddrUnix{Name: "@" + string(name[1:])}) })
+		return asCaller(call.Thread(), func() error { return connectFor(call, sock.fd, &unix.SockaddrUnix{Name: "@" + string(name[1:])}) })
 	}
 
 	name, _, _ = bytes.Cut(name, []byte{0})
-	path := procDir(call.Thread()) + "/cwd/" + string(name)
-	if own, ok := strings.CutPrefix(string(name), "/proc/self/"); ok {
-		path = procDir(call.Thread()) + "/" + own
+	start, path := "/cwd", string(name)
+	if own, ok := strings.CutPrefix(path, "/proc/self/"); ok {
+		start, path = "", own
 	} else if name[0] == '/' {
-		path = procDir(call.Thread()) + "/root" + string(name)
+		start, path = "/root", "."+path
 	}
+	// The start is opened with this process's rights if need be, the rest with the caller's.
+	var dir int
+	openStart := func() (err error) {
+		dir, err = unix.Open(procDir(call.Thread())+start, unix.O_PATH|unix.O_CLOEXEC, 0)
+		return err
+	}
+	if openStart() != nil {
+		if err := asCaller(call.Thread(), openStart); err != nil {
+			return err
+		}
+	}
+	defer unix.Close(dir)
 	return asCaller(call.Thread(), func() error {
-		fd, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+		fd, err := unix.Openat(dir, path, unix.O_PATH|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return err
 		}
@@ -41,7 +53,7 @@ func (s *Supervisor) connectUnix(call *seccomp.Call, sock *socket, address []byt
 		if s.Hidden.Has(fd) {
 			return unix.EACCES
 		}
-		return connectAgain(sock.fd, &unix.SockaddrUnix{Name: "/proc/self/fd/" + strconv.Itoa(fd)})
+		return connectFor(call, sock.fd, &unix.SockaddrUnix{Name: "/proc/self/fd/" + strconv.Itoa(fd)})
 	})
 }
 
