@@ -146,6 +146,10 @@ func (s *Server) finish(p *passage, sent, received int64, err error) {
 	if err != nil && !errors.Is(err, context.Canceled) {
 		var outer *upstream.Error
 		e.Error, e.Outer = describe(err), errors.As(err, &outer)
+		if errors.Is(err, errLoop) && p.outer != nil {
+			// The outer proxy will put its own words in place of this answer.
+			e.Error, e.Outer = "the outer proxy "+p.outer.String()+" leads back to this one, in a loop", true
+		}
 	}
 	s.report(e)
 }
