@@ -31,6 +31,9 @@ type Decision struct {
 	Rule    Rule   // the rule that decided; zero if none did
 	Reason  Reason // empty if allowed
 	Needs   string // an allow rule that would reverse a denial; empty if none can
+	// Unlisted is set if only [Options.Unlisted] allows it. Reason and Needs are
+	// then those of the denial that it would be.
+	Unlisted bool
 }
 
 // Options are the contents of a [List]. The zero value denies everything.
@@ -38,6 +41,9 @@ type Options struct {
 	Allow, Deny []Rule
 	// AllowPrivate lets wildcards reach private ranges.
 	AllowPrivate bool
+	// Unlisted allows, and marks, what is denied only for want of a rule. Denies
+	// and the address guard hold, as they do for "*".
+	Unlisted bool
 	// Own returns the host's own addresses, which are guarded. Nil means none.
 	Own func() []netip.Addr
 }
@@ -46,6 +52,7 @@ type Options struct {
 type List struct {
 	allow, deny  index
 	allowPrivate bool
+	unlisted     bool
 	own          func() []netip.Addr
 }
 
@@ -55,6 +62,7 @@ func New(o Options) *List {
 		allow:        newIndex(o.Allow, portRange{80, 80}, portRange{443, 443}),
 		deny:         newIndex(o.Deny, allPorts),
 		allowPrivate: o.AllowPrivate,
+		unlisted:     o.Unlisted,
 		own:          o.Own,
 	}
 }
@@ -62,6 +70,14 @@ func New(o Options) *List {
 // Decide answers for a TCP destination as the client spelt it. An allowed name
 // may still resolve to a guarded address: see [List.DecideResolved].
 func (l *List) Decide(d Dest) Decision {
+	decision := l.decide(d)
+	if l.unlisted && decision.Reason == NoRule {
+		decision.Allowed, decision.Unlisted = true, true
+	}
+	return decision
+}
+
+func (l *List) decide(d Dest) Decision {
 	if d.name == "" && (!d.addr.IsValid() || d.port == 0) {
 		return Decision{Reason: Malformed}
 	}
@@ -122,13 +138,13 @@ func (l *List) DecideOpening(d, stated Dest) Decision {
 	if !outer.Allowed {
 		return outer
 	}
-	if outer.Rule.kind != kindPrefix && outer.Rule.kind != kindLocalhost {
+	if byAddress := outer.Rule.kind == kindPrefix || outer.Rule.kind == kindLocalhost || outer.Unlisted && d.addr.IsValid(); !byAddress {
 		return l.Decide(stated)
 	}
 	if r := l.denies(stated); r != nil {
 		return denyBy(r)
 	}
-	return outer
+	return Decision{Allowed: true, Rule: outer.Rule}
 }
 
 func (l *List) denies(d Dest) *Rule {
@@ -175,7 +191,7 @@ func (l *List) decideLookup(d Dest) Decision {
 		}
 	}
 	for _, port := range ports {
-		decision := l.Decide(Dest{name: d.name, port: port})
+		decision := l.decide(Dest{name: d.name, port: port})
 		if decision.Allowed {
 			return decision
 		}

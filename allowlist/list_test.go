@@ -207,3 +207,21 @@ func TestLoopbackSpans(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestUnlisted(t *testing.T) {
+	l := New(Options{Allow: mustRules(t, "a.test"), Deny: mustRules(t, "bad.test 198.51.100.0/24"), Unlisted: true, Own: own})
+	for dest, want := range map[string]string{
+		"a.test:443": "listed", "a.test:22": "a.test:22", "b.test:443": "b.test", "203.0.113.9:5432": "203.0.113.9:5432",
+		"bad.test:443": "denied", "198.51.100.1:443": "denied", "localhost:80": "denied", "10.1.2.3:443": "denied", "192.0.2.1:443": "denied",
+	} {
+		got := l.Decide(mustDest(t, dest))
+		if got.Allowed == (want == "denied") || got.Unlisted != (want != "denied" && want != "listed") || got.Unlisted && got.Needs != want {
+			t.Errorf("%s: %+v", dest, got)
+		}
+	}
+	for addr, want := range map[string]bool{"203.0.113.9": true, "198.51.100.1": false, "10.1.2.3": false, "127.0.0.1": false} {
+		if got := l.DecideResolved(mustDest(t, "b.test:443"), netip.MustParseAddr(addr)); got.Allowed != want || got.Unlisted != want {
+			t.Errorf("b.test at %s: %+v", addr, got)
+		}
+	}
+}

@@ -36,14 +36,14 @@ func (d Diverted) Serve(l *net.TCPListener, intent func(*net.TCPConn) (diversion
 
 // dest takes an address from /etc/hosts for its name, unless it is allowed itself.
 func (d Diverted) dest(in diversion.Intent) allowlist.Dest {
-	list, byAddr := d.server.policy.Load(), d.server.capturedDest(in.To)
-	if len(in.Names) == 0 || list.Decide(byAddr).Allowed {
+	byAddr := d.server.capturedDest(in.To)
+	if len(in.Names) == 0 || d.server.lists(byAddr) {
 		return byAddr
 	}
 	result := byAddr
 	for _, name := range in.Names {
 		named, err := allowlist.NewDest(name, in.To.Port())
-		if err == nil && !named.Loopback() && (result == byAddr || list.Decide(named).Allowed) {
+		if err == nil && !named.Loopback() && (result == byAddr || d.server.lists(named)) {
 			result = named
 		}
 	}
@@ -53,8 +53,7 @@ func (d Diverted) dest(in diversion.Intent) allowlist.Dest {
 // Bridges reports whether a loopback address leads to the proxy.
 func (d Diverted) Bridges(to netip.AddrPort) bool {
 	dest := d.server.capturedDest(to)
-	decision := d.server.policy.Load().Decide(dest)
-	return decision.Allowed || d.server.isOuter(dest)
+	return d.server.lists(dest) || d.server.isOuter(dest)
 }
 
 // ServeLookups answers the DNS messages on conn, one in each read, and closes it.

@@ -91,7 +91,7 @@ func (s *Server) guard(list *allowlist.List, p *passage, addrs []netip.Addr) (re
 }
 
 // admitOpening checks the host that a client states inside a connection to d.
-// Only a refusal is reported, since the connection itself already was.
+// What is listed is not reported, since the connection itself already was.
 func (s *Server) admitOpening(d allowlist.Dest, via event.Via, host string) error {
 	stated, err := allowlist.NewDest(host, d.Port())
 	if err != nil {
@@ -100,7 +100,7 @@ func (s *Server) admitOpening(d allowlist.Dest, via event.Via, host string) erro
 	if stated = s.names.real(stated); stated == d {
 		return nil
 	}
-	if decision := s.policy.Load().DecideOpening(d, stated); !decision.Allowed {
+	if decision := s.policy.Load().DecideOpening(d, stated); !decision.Allowed || decision.Unlisted {
 		return s.decided(stated, via, decision)
 	}
 	return nil
@@ -111,6 +111,9 @@ func (s *Server) decided(d allowlist.Dest, via event.Via, decision allowlist.Dec
 	e := event.Decision{
 		Verdict: event.Allow, Host: d.Host(), Port: d.Port(), Via: via,
 		Rule: decision.Rule.String(), Reason: string(decision.Reason), Needs: decision.Needs,
+	}
+	if decision.Unlisted {
+		e.Verdict = event.Audit
 	}
 	if decision.Allowed {
 		s.report(e)
@@ -176,4 +179,10 @@ func (s *Server) isOuter(d allowlist.Dest) bool {
 func destOf(a netip.AddrPort) allowlist.Dest {
 	d, _ := allowlist.NewDest(a.Addr().WithZone("").String(), a.Port())
 	return d
+}
+
+// lists reports whether a rule allows d, and reports nothing.
+func (s *Server) lists(d allowlist.Dest) bool {
+	decision := s.policy.Load().Decide(d)
+	return decision.Allowed && !decision.Unlisted
 }

@@ -40,7 +40,7 @@ func (s *Server) serveCaptured(c *client, dest allowlist.Dest) {
 	case s.isOuter(dest):
 		s.serveDoor(c)
 		return
-	case dest.Port() == 53 && !s.policy.Load().Decide(dest).Allowed:
+	case dest.Port() == 53 && !s.lists(dest):
 		s.serveDNSStream(c)
 		return
 	case dest.Port() == 80 && !dest.Loopback():

@@ -88,6 +88,7 @@ func (r *run) start() error {
 	}
 
 	start := event.Start{Mode: string(r.result.Mode), Enforced: r.result.Mode.Enforced(), Skipped: []event.Skipped{}}
+	start.Audit, start.Allow, start.Deny = c.Policy.Audit, c.Policy.Allow, c.Policy.Deny
 	for _, a := range r.result.Skipped {
 		start.Skipped = append(start.Skipped, event.Skipped{Mode: string(a.Mode), Cause: a.cause()})
 	}
@@ -111,7 +112,7 @@ func (r *run) start() error {
 		if failed, ok := errors.AsType[*ExecError](err); ok {
 			status = failed.ExitCode()
 		}
-		r.journal.Record(event.Exit{Status: status})
+		r.journal.End(status)
 		return err
 	}
 	r.streams.started()
@@ -169,7 +170,7 @@ func (p Policy) index() (list *allowlist.List, err error) {
 		}
 		return rules
 	}
-	list = allowlist.New(allowlist.Options{Allow: parse(p.Allow), Deny: parse(p.Deny), AllowPrivate: p.AllowPrivate, Own: hostaddr.Own})
+	list = allowlist.New(allowlist.Options{Allow: parse(p.Allow), Deny: parse(p.Deny), AllowPrivate: p.AllowPrivate, Unlisted: p.Audit, Own: hostaddr.Own})
 	return list, err
 }
 
@@ -211,8 +212,8 @@ func (r *run) wait() error {
 		}
 		r.proxy.Close()
 	}
-	res.Allowed, res.Denied = r.journal.Counts()
-	r.journal.Record(event.Exit{Status: res.ExitCode, Allowed: res.Allowed, Denied: res.Denied})
+	exit := r.journal.End(res.ExitCode)
+	res.Allowed, res.Denied, res.Audited = exit.Allowed, exit.Denied, exit.Audited
 	if res.ExitCode != 0 {
 		return cmp.Or[error](r.ctx.Err(), &ExitError{Code: res.ExitCode, Signal: res.Signal})
 	}

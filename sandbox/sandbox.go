@@ -41,6 +41,9 @@ type Policy struct {
 	Allow, Deny []string
 	// AllowPrivate lets wildcard rules reach private address ranges.
 	AllowPrivate bool
+	// Audit lets through what no rule lists, and records it. Deny and the
+	// address guard still hold.
+	Audit bool
 }
 
 // Verbosity is how much goes to [Cmd.Messages].
@@ -64,6 +67,10 @@ type Cmd struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	ExtraFiles     []*os.File
+
+	// User, if set, is the name or number of the account that root runs the
+	// command as. Its set-uid programs, such as sudo, keep working.
+	User string
 
 	Policy Policy
 	// AllowSockets names Unix sockets of the host, or directories of them, that
@@ -122,7 +129,8 @@ type Result struct {
 	Signal   syscall.Signal
 
 	// Allowed and Denied count the decisions on connections, requests and lookups.
-	Allowed, Denied int
+	// Audited are those that only Policy.Audit let through.
+	Allowed, Denied, Audited int
 }
 
 // Run starts the command and waits for it.

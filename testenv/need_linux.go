@@ -21,7 +21,10 @@ var debianPackages = map[string]string{
 	"ssh":       "openssh-client",
 	"sshd":      "openssh-server",
 
-	"ssh-keygen": "openssh-client",
+	"ssh-keygen":      "openssh-client",
+	"ssh-agent":       "openssh-client",
+	"apparmor_parser": "apparmor",
+	"setpriv":         "util-linux",
 }
 
 // Need returns the path of a system-wide program. If there is none it skips

@@ -32,7 +32,7 @@ The exit status is 0 if all are allowed, and 1 otherwise.`,
 }
 
 func newList(cfg *config.Config) *allowlist.List {
-	return allowlist.New(allowlist.Options{Allow: cfg.Allow, Deny: cfg.Deny, AllowPrivate: cfg.AllowPrivate, Own: hostaddr.Own})
+	return allowlist.New(allowlist.Options{Allow: cfg.Allow, Deny: cfg.Deny, AllowPrivate: cfg.AllowPrivate, Unlisted: cfg.Audit, Own: hostaddr.Own})
 }
 
 func check(cmd *cobra.Command, args []string) error {
@@ -40,6 +40,7 @@ func check(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	cfg.Audit = false // the question is what the rules say
 	list, code := newList(cfg), exitCode(0)
 	for _, arg := range args {
 		shown, decision := decide(list, arg)

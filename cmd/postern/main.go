@@ -25,6 +25,9 @@ type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
 
+// moreCommands are added by their files.
+var moreCommands []func() *cobra.Command
+
 func main() { os.Exit(execute()) }
 
 func execute() int {
@@ -47,6 +50,9 @@ func execute() int {
 		Args:  cobra.NoArgs,
 		Run:   func(*cobra.Command, []string) { fmt.Println("postern", root.Version) },
 	})
+	for _, command := range moreCommands {
+		root.AddCommand(command())
+	}
 	addCompletion(root)
 
 	err := root.Execute()

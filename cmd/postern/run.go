@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -32,31 +33,47 @@ func run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	result, err := runSandbox(cmd, cfg, args, nil)
+	if err != nil {
+		return err
+	}
+	return exitLike(result, cfg)
+}
+
+// runSandbox runs the command. Its events also go to tee, as log lines, unless that is nil.
+func runSandbox(cmd *cobra.Command, cfg *config.Config, args []string, tee io.Writer) (sandbox.Result, error) {
 	if len(args) == 0 {
-		return errors.New("no command was given\nusage: postern " + cmd.Use)
+		return sandbox.Result{}, errors.New("no command was given\nusage: postern " + cmd.Use)
 	}
 	c := newSandbox(cmd, cfg, args)
+	c.Log = tee
 	if cfg.Log != "" {
 		log, err := journal.OpenLog(cfg.Log)
 		if err != nil {
-			return err
+			return sandbox.Result{}, err
 		}
 		defer log.Close()
-		c.Log = log
+		if c.Log = log; tee != nil {
+			c.Log = io.MultiWriter(tee, log)
+		}
 	}
 
 	surviveClosedPipes()
 	if err := c.Start(); err != nil {
 		if failed, ok := errors.AsType[*sandbox.ExecError](err); ok {
 			printError(err)
-			return exitCode(failed.ExitCode())
+			err = exitCode(failed.ExitCode())
 		}
-		return err
+		return sandbox.Result{}, err
 	}
 	releaseFiles(c.ExtraFiles)
-
 	// Every stream is a file and the context never ends, so an error is the status.
 	result, _ := c.Wait()
+	return result, nil
+}
+
+// exitLike ends postern as the command ended.
+func exitLike(result sandbox.Result, cfg *config.Config) error {
 	switch {
 	case result.Signal != 0:
 		sigs.Die(result.Signal)
@@ -70,7 +87,8 @@ func newSandbox(cmd *cobra.Command, cfg *config.Config, args []string) *sandbox.
 	c := sandbox.Command(cmd.Context(), args[0], args[1:]...)
 	c.Stdin, c.Stdout, c.Stderr, c.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, inheritedFiles()
 	c.StandIn, c.Messages = true, os.Stderr
-	c.Policy = sandbox.Policy{Allow: ruleTexts(cfg.Allow), Deny: ruleTexts(cfg.Deny), AllowPrivate: cfg.AllowPrivate}
+	c.Policy = sandbox.Policy{Allow: ruleTexts(cfg.Allow), Deny: ruleTexts(cfg.Deny), AllowPrivate: cfg.AllowPrivate, Audit: cfg.Audit}
+	c.User = cfg.User
 	c.AllowSockets, c.SetupTimeout, c.SyntheticRange = cfg.AllowSocket, cfg.SetupTimeout, cfg.SyntheticRange
 	c.Upstream, c.NoProxy, c.UpstreamTimeout = cfg.Upstream, cfg.NoProxy, cfg.UpstreamTimeout
 	c.UpstreamCredentials, c.UpstreamCA = cfg.UpstreamCredentials, cfg.UpstreamCA

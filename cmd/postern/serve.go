@@ -67,10 +67,10 @@ func serve(cmd *cobra.Command, _ []string) error {
 	surviveClosedPipes()
 	stopped, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	j.Record(event.Start{Mode: "serve", Skipped: []event.Skipped{}, Upstream: server.Upstream()})
+	j.Record(event.Start{Mode: "serve", Skipped: []event.Skipped{}, Upstream: server.Upstream(), Audit: cfg.Audit, Allow: ruleTexts(cfg.Allow), Deny: ruleTexts(cfg.Deny)})
 	addr, err := server.Listen(cfg.Listen)
 	if err != nil {
-		j.Record(event.Exit{Status: exitFailed})
+		j.End(exitFailed)
 		return err
 	}
 	if !cfg.Quiet {
@@ -78,7 +78,6 @@ func serve(cmd *cobra.Command, _ []string) error {
 	}
 	<-stopped.Done()
 	server.Close()
-	allowed, denied := j.Counts()
-	j.Record(event.Exit{Allowed: allowed, Denied: denied})
+	j.End(0)
 	return nil
 }

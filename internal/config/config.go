@@ -21,6 +21,7 @@ type Config struct {
 	// the allow_file lists.
 	Allow, Deny  []allowlist.Rule
 	AllowPrivate bool
+	Audit        bool
 
 	// Upstream is "" (use the proxy variables), "none" or an unchecked URL,
 	// which may hold a password.
@@ -41,6 +42,7 @@ type Config struct {
 	Mode           []string
 	SetupTimeout   time.Duration
 	AllowSocket    []string
+	User           string
 	FailOnDeny     bool
 	SyntheticRange netip.Prefix
 

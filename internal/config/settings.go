@@ -62,6 +62,9 @@ func settings() []setting {
 		{"allow_private", everywhere, toggle, "",
 			"let wildcard rules reach private addresses such as 10.0.0.0/8",
 			one(parseBool, func(c *Config) *bool { return &c.AllowPrivate })},
+		{"audit", Run | Serve, toggle, "",
+			"let through what no rule lists, and record it; denies and the address guard hold",
+			one(parseBool, func(c *Config) *bool { return &c.Audit })},
 		{"upstream", everywhere, single, "",
 			"go through the outer proxy at `URL`, or \"none\" to go direct (default: from the proxy variables)",
 			one(parseUpstream, func(c *Config) *string { return &c.Upstream })},
@@ -101,6 +104,9 @@ func settings() []setting {
 		{"synthetic_range", Run, single, "198.18.0.0/15",
 			"answer lookups of allowed names with addresses from the IPv4 range `CIDR`",
 			one(parseSyntheticRange, func(c *Config) *netip.Prefix { return &c.SyntheticRange })},
+		{"user", Run, single, "",
+			"as root: run the command as `NAME`, whose sudo keeps working",
+			one(parseWord, func(c *Config) *string { return &c.User })},
 		{"listen", Serve, single, "127.0.0.1:8877",
 			"serve HTTP, CONNECT and SOCKS5 on `ADDR`",
 			one(parseListen, func(c *Config) *string { return &c.Listen })},
@@ -137,3 +143,5 @@ func each[T any](parse func(value) ([]T, error), field func(*Config) *[]T) store
 		return nil
 	}
 }
+
+func parseWord(v value) (string, error) { return v.text, nil }

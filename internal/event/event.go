@@ -83,6 +83,7 @@ type Exit struct {
 	Status  int `json:"status"`
 	Allowed int `json:"allowed"`
 	Denied  int `json:"denied"`
+	Audited int `json:"audited,omitempty"`
 }
 
 // Kind returns "start".

@@ -22,7 +22,14 @@ func dest(host string, port uint16) string {
 
 // Explain words a denial: the destination, the reason and what would allow it.
 func (d Decision) Explain() string {
-	text := "blocked " + d.Dest() + " (" + Printable(d.Reason) + ")"
+	verb, dest := "blocked ", d.Dest()
+	if d.Verdict == Audit {
+		verb = "would block "
+	}
+	if d.UDP {
+		dest = "udp://" + dest
+	}
+	text := verb + dest + " (" + Printable(d.Reason) + ")"
 	switch {
 	case d.Needs != "":
 		return text + "; to allow it: --allow " + shellWord(d.Needs)

@@ -33,10 +33,10 @@ type Journal struct {
 	Options
 	run string
 
-	mu              sync.Mutex
-	said            map[string]bool
-	allowed, denied int
-	logFailed       bool
+	mu        sync.Mutex
+	said      map[string]bool
+	counts    event.Exit
+	logFailed bool
 }
 
 // New starts the journal of a run.
@@ -63,6 +63,9 @@ func (j *Journal) Record(e event.Event) {
 	case event.Start:
 		if j.Verbose {
 			j.say(describeStart(e))
+		}
+		if e.Audit {
+			j.say("auditing: what no rule lists is recorded and let through")
 		}
 	case event.Decision:
 		j.decision(e)
@@ -97,16 +100,22 @@ func describeStart(e event.Start) string {
 }
 
 func (j *Journal) decision(e event.Decision) {
-	if e.Verdict == event.Deny {
-		j.denied++
-		if !j.Quiet {
-			j.sayOnce(e.Dest(), e.Explain())
+	switch e.Verdict {
+	case event.Allow:
+		j.counts.Allowed++
+		if j.Verbose && e.Via != event.DNS {
+			j.say(fmt.Sprintf("allowed %s (rule %s, via %s)", e.Dest(), e.Rule, e.Via))
 		}
 		return
+	case event.Audit:
+		if j.counts.Audited++; e.Via == event.DNS {
+			return // the connection gets the line
+		}
+	case event.Deny:
+		j.counts.Denied++
 	}
-	j.allowed++
-	if j.Verbose && e.Via != event.DNS {
-		j.say(fmt.Sprintf("allowed %s (rule %s, via %s)", e.Dest(), e.Rule, e.Via))
+	if !j.Quiet {
+		j.sayOnce(fmt.Sprint(e.Verdict, e.UDP, e.Dest()), e.Explain())
 	}
 }
 
@@ -128,11 +137,14 @@ func (j *Journal) Warn(text string) {
 	j.say(text)
 }
 
-// Counts returns how many decisions went each way.
-func (j *Journal) Counts() (allowed, denied int) {
+// End records the exit event, with how many decisions went each way, and returns it.
+func (j *Journal) End(status int) event.Exit {
 	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.allowed, j.denied
+	exit := j.counts
+	j.mu.Unlock()
+	exit.Status = status
+	j.Record(exit)
+	return exit
 }
 
 func (j *Journal) sayOnce(key, text string) {

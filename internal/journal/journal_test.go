@@ -32,7 +32,7 @@ func TestDistinctLinesAreBounded(t *testing.T) {
 	if len(lines) != maxDistinct+1 || !strings.Contains(lines[maxDistinct], "--log") {
 		t.Errorf("%d lines, the last %q", len(lines), lines[len(lines)-1])
 	}
-	if _, denied := j.Counts(); denied != 2*maxDistinct || strings.Count(log.String(), "\n") != denied {
+	if denied := j.End(0).Denied; denied != 2*maxDistinct || strings.Count(log.String(), "\n") != denied+1 {
 		t.Errorf("%d denials were counted", denied)
 	}
 }
