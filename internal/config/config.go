@@ -46,7 +46,13 @@ type Config struct {
 	FailOnDeny     bool
 	SyntheticRange netip.Prefix
 
-	Listen string
+	// Listen and Admin are addresses with a port. Admin is "" for none.
+	Listen, Admin string
+	// AllowClient holds masked ranges, with mapped IPv4 addresses as IPv4.
+	AllowClient []netip.Prefix
+	// ClientCredentials is the path of a file not yet read, or "".
+	ClientCredentials string
+	DrainTimeout      time.Duration
 }
 
 // Load returns the settings given by fs, which AddFlags has filled and the

@@ -102,6 +102,15 @@ func TestLoad(t *testing.T) {
 		{"empty --no-proxy", input{config: "no_proxy: a.test", args: words("--no-proxy=")}, func(c *Config) { c.NoProxy = new("") }},
 		{"synthetic range", input{args: words("--synthetic-range 203.0.113.0/24")},
 			func(c *Config) { c.SyntheticRange = netip.MustParsePrefix("203.0.113.0/24") }},
+		{"service", input{
+			config: "admin: ':9'\nallow_client: [10.1.2.3/8, '::ffff:192.0.2.1']\nclient_credentials: login",
+			args:   words("--allow-client 192.0.2.7,[2001:db8::]/32 --drain-timeout 1s"),
+		}, func(c *Config) {
+			c.Admin, c.ClientCredentials, c.DrainTimeout = ":9", "etc/login", time.Second
+			for _, text := range words("10.0.0.0/8 192.0.2.1/32 192.0.2.7/32 2001:db8::/32") {
+				c.AllowClient = append(c.AllowClient, netip.MustParsePrefix(text))
+			}
+		}},
 		{"bare IPv6", input{config: "allow:\n- [2001:db8::1]\n- 2001:db8::/32\ndeny: [2001:db8::2]"},
 			func(c *Config) { c.Allow, c.Deny = rules("[2001:db8::1]", "2001:db8::/32"), rules("2001:db8::2") }},
 		{"alias and block text", input{config: "allow: &both |\n  *.a.test # why\n  b.test\ndeny: *both"},
@@ -111,7 +120,7 @@ func TestLoad(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			want := &Config{
 				Mode: words("auto"), SetupTimeout: 5 * time.Second, UpstreamTimeout: 10 * time.Second,
-				SyntheticRange: netip.MustParsePrefix("198.18.0.0/15"), Listen: "127.0.0.1:8877",
+				SyntheticRange: netip.MustParsePrefix("198.18.0.0/15"), Listen: "127.0.0.1:8877", DrainTimeout: 25 * time.Second,
 			}
 			tt.want(want)
 			got, err := tt.in.load(t)
@@ -185,6 +194,8 @@ func TestErrors(t *testing.T) {
 		{args("--config", "a", "--config", "b"), "--config: given 2 times"},
 		{args("--mode", "netn"), `--mode: unknown mode "netn"; did you mean "netns"?`},
 		{args("--setup-timeout", "0s"), "--setup-timeout: want a positive duration"},
+		{args("--allow-client", "a.test"), "--allow-client: want an address or a range"},
+		{args("--allow-client", ""), "--allow-client: want an address or a range"},
 		{args("--listen", "8877"), "want an address and port"},
 		{args("--synthetic-range", "2001:db8::/32"), "want an IPv4 range"},
 		{args("--synthetic-range", "203.0.113.0/25"), "from /8 to /24"},

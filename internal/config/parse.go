@@ -55,6 +55,37 @@ func parseListen(v value) (string, error) {
 	return addr, nil
 }
 
+// parseOptionalListen takes an empty address as none, so that a layer can switch it off.
+func parseOptionalListen(v value) (string, error) {
+	if v.text == "" {
+		return "", nil
+	}
+	return parseListen(v)
+}
+
+func parseClients(v value) ([]netip.Prefix, error) {
+	const wanted = "an address or a range, such as 10.0.0.0/8"
+	var clients []netip.Prefix
+	for _, item := range items(v.text) {
+		text := strings.NewReplacer("[", "", "]", "").Replace(item)
+		if addr, err := netip.ParseAddr(text); err == nil {
+			text += "/" + strconv.Itoa(addr.BitLen())
+		}
+		p, err := netip.ParsePrefix(text)
+		if err != nil {
+			return nil, v.errorf("want %s, not %s", wanted, show(item))
+		}
+		if p = p.Masked(); p.Addr().Is4In6() {
+			p = netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-96)
+		}
+		clients = append(clients, p)
+	}
+	if len(clients) == 0 {
+		return nil, v.want(wanted)
+	}
+	return clients, nil
+}
+
 func parseSyntheticRange(v value) (netip.Prefix, error) {
 	p, err := netip.ParsePrefix(strings.TrimFunc(v.text, isPadding))
 	switch addr := p.Addr(); {

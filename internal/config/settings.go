@@ -110,6 +110,18 @@ func settings() []setting {
 		{"listen", Serve, single, "127.0.0.1:8877",
 			"serve HTTP, CONNECT and SOCKS5 on `ADDR`",
 			one(parseListen, func(c *Config) *string { return &c.Listen })},
+		{"admin", Serve, single, "",
+			"serve /healthz and /metrics on `ADDR`",
+			one(parseOptionalListen, func(c *Config) *string { return &c.Admin })},
+		{"allow_client", Serve, ruleList, "",
+			"accept clients from `CIDR`, a range or one address (repeatable, commas too)",
+			each(parseClients, func(c *Config) *[]netip.Prefix { return &c.AllowClient })},
+		{"client_credentials", Serve, single, "",
+			"demand of clients the USER:PASSWORD in `FILE`",
+			one(parseOptionalPath, func(c *Config) *string { return &c.ClientCredentials })},
+		{"drain_timeout", Serve, single, "25s",
+			"after SIGTERM, give open connections `DURATION` to end",
+			one(parseDuration, func(c *Config) *time.Duration { return &c.DrainTimeout })},
 	}
 }
 
