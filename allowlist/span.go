@@ -18,6 +18,18 @@ func (e entry) span(p netip.Prefix, allowed bool) Span {
 	return Span{Prefix: p, First: e.ports.lo, Last: e.ports.hi, Allowed: allowed, Rule: *e.rule}
 }
 
+// spans returns the addresses that the entry covers: none for a name.
+func (e entry) spans(allowed bool) (spans []Span) {
+	prefixes := e.rule.prefixes()
+	if e.rule.kind == kindAny {
+		prefixes = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)}
+	}
+	for _, p := range prefixes {
+		spans = append(spans, e.span(p, allowed))
+	}
+	return spans
+}
+
 // Loopback returns what the allow rules name on the host's loopback. Denies are
 // not taken out: each connection still needs a decision.
 func (l *List) Loopback() []Span {
@@ -47,13 +59,7 @@ func (l *List) Datagrams() []Span {
 
 	var table []Span
 	for _, e := range l.deny.entries {
-		prefixes := e.rule.prefixes()
-		if e.rule.kind == kindAny {
-			prefixes = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)}
-		}
-		for _, p := range prefixes {
-			table = append(table, e.span(p, false))
-		}
+		table = append(table, e.spans(false)...)
 	}
 
 	// Sorted by length, with allows first, an allow precedes a guarded range
@@ -93,4 +99,17 @@ func (l *List) DecideDatagram(d Dest) Decision {
 		return Decision{Reason: l.classify(d.addr).class, Needs: "udp://" + d.String()}
 	}
 	return Decision{Reason: NoRule, Needs: "udp://" + d.String()}
+}
+
+// Addresses returns a table, first match first, that allows at least every TCP
+// address that the list does. What it denies or leaves out needs no decision.
+func (l *List) Addresses() (table []Span) {
+	for _, x := range []*index{&l.deny, &l.allow} {
+		for _, e := range x.entries {
+			if !e.rule.udp && e.rule.kind != kindLocalhost {
+				table = append(table, e.spans(x == &l.allow)...)
+			}
+		}
+	}
+	return table
 }

@@ -15,6 +15,12 @@ type Capture struct {
 	// Bridged are ports on loopback addresses that lead to the proxy unless the
 	// command listens there itself.
 	Bridged []Span
+	// Listed is the TCP that goes to Family.Port, first match first. The rest
+	// goes to Family.Spare.
+	Listed []Span
+	// Report has the kernel report dropped packets, and connections to the spare
+	// port, on the socket of OpenRefusals.
+	Report bool
 	// Datagrams is the policy for UDP, first match first. Only iptables takes it.
 	Datagrams []Span
 }
@@ -23,6 +29,7 @@ type Capture struct {
 type Family struct {
 	Own     netip.Addr // the namespace's own address, which is exempt
 	Port    uint16     // takes redirected TCP
+	Spare   uint16     // takes TCP that is not listed
 	Bridged uint16     // takes Capture.Bridged; has IP_TRANSPARENT
 }
 

@@ -65,18 +65,35 @@ func (c Capture) tables(f Family) []*table {
 		nat.add("-A OUTPUT -d %s %s", p, toResolver)
 		nat.add("-A OUTPUT -d %s -j ACCEPT", p)
 	}
-	nat.add("-A OUTPUT -p tcp -j REDIRECT --to-ports %d", f.Port)
+	report := func(t *table, match string) {
+		if c.Report {
+			t.add("-A OUTPUT %s -j NFLOG --nflog-group %d", match, logGroup)
+		}
+	}
+	for _, s := range f.of(c.Listed) {
+		match, port := s.match("tcp"), f.Port
+		if !s.Allowed {
+			report(nat, match)
+			port = f.Spare
+		}
+		nat.add("-A OUTPUT %s -j REDIRECT --to-ports %d", match, port)
+	}
+	report(nat, "-p tcp")
+	nat.add("-A OUTPUT -p tcp -j REDIRECT --to-ports %d", f.Spare)
 	for _, s := range f.of(c.Datagrams) {
 		verdict, lookups := "DROP", toResolver
 		if s.Allowed {
 			verdict, lookups = "ACCEPT", "-j ACCEPT"
+		} else {
+			report(filter, s.match("udp"))
 		}
-		filter.add("-A OUTPUT -d %s -p udp -m udp --dport %d:%d -j %s", s.Prefix, s.First, s.Last, verdict)
+		filter.add("-A OUTPUT %s -j %s", s.match("udp"), verdict)
 		if s.First <= dnsPort && dnsPort <= s.Last {
 			nat.add("-A OUTPUT -d %s %s", s.Prefix, lookups)
 		}
 	}
 	nat.add("-A OUTPUT %s", toResolver)
+	report(filter, "-p udp")
 
 	mangle := &table{name: "mangle"}
 	if spans := f.of(c.Bridged); len(spans) > 0 {
@@ -84,7 +101,7 @@ func (c Capture) tables(f Family) []*table {
 		mangle.add("-A PREROUTING -p tcp -m socket --transparent %s", toProxy)
 		mangle.add("-A PREROUTING -m socket --nowildcard -j ACCEPT")
 		for _, s := range spans {
-			mangle.add("-A PREROUTING -d %s -p tcp -m tcp --dport %d:%d %s", s.Prefix, s.First, s.Last, toProxy)
+			mangle.add("-A PREROUTING %s %s", s.match("tcp"), toProxy)
 		}
 	}
 	// A socket bound to the tap device sends even loopback addresses through it,
@@ -94,6 +111,10 @@ func (c Capture) tables(f Family) []*table {
 		mangle.add("-A POSTROUTING -d %s ! -o lo -j DROP", p)
 	}
 	return []*table{filter, nat, mangle}
+}
+
+func (s Span) match(protocol string) string {
+	return fmt.Sprintf("-d %s -p %s -m %[2]s --dport %d:%d", s.Prefix, protocol, s.First, s.Last)
 }
 
 func restore(path, name string, tables []*table) error {

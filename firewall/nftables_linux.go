@@ -59,7 +59,19 @@ func (c Capture) addTable(conn *nftables.Conn, f Family) {
 	for _, p := range f.local() {
 		capture(toPrefix(p), accept)
 	}
-	capture(protocol(unix.IPPROTO_TCP), redirect(f.Port))
+	var report []expr.Any
+	if c.Report {
+		report = []expr.Any{&expr.Log{Key: 1 << unix.NFTA_LOG_GROUP, Group: logGroup}}
+	}
+	unlisted := slices.Concat(report, redirect(f.Spare))
+	for _, s := range f.of(c.Listed) {
+		target := unlisted
+		if s.Allowed {
+			target = redirect(f.Port)
+		}
+		capture(protocol(unix.IPPROTO_TCP), toPrefix(s.Prefix), toPorts(s.First, s.Last), target)
+	}
+	capture(protocol(unix.IPPROTO_TCP), unlisted)
 
 	// A drop in the output hook makes the send fail at once.
 	wall := chain(nftables.Chain{
@@ -68,6 +80,9 @@ func (c Capture) addTable(conn *nftables.Conn, f Family) {
 	})
 	for _, p := range f.local() {
 		wall(toPrefix(p), accept)
+	}
+	if c.Report {
+		wall(protocol(unix.IPPROTO_UDP), report)
 	}
 
 	spans := f.of(c.Bridged)

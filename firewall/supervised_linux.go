@@ -12,7 +12,7 @@ import (
 )
 
 // Supervised confines a thread, and all that it starts, with no namespace. The
-// thread must have no_new_privs.
+// thread must have no_new_privs or CAP_SYS_ADMIN.
 type Supervised struct {
 	LandlockABI int
 	KeepSockets []string // the host's Unix sockets that stay reachable
@@ -59,7 +59,12 @@ func (s Supervised) Filter() (int, error) {
 			seccomp.OnCall(unix.SYS_BIND, seccomp.Notify()),
 			seccomp.OnCall(unix.SYS_LISTEN, seccomp.Notify()),
 			refuseFastOpen(),
+			// Only so that a datagram with an address is reported: none can leave.
+			seccomp.OnCall(unix.SYS_SENDTO, seccomp.OnArg(5, 0, seccomp.Allow()), seccomp.Notify()),
 			refuseRouting(),
+			// glibc's resolver gives up if this fails, as it would on what stands in for UDP.
+			onOptions(unix.SOL_IP, seccomp.Refuse(0), unix.IP_RECVERR),
+			onOptions(unix.SOL_IPV6, seccomp.Refuse(0), unix.IPV6_RECVERR),
 			refuseTyping(unix.SYS_IOCTL),
 			refuseDetours(unix.SYS_REQUEST_KEY),
 			seccomp.Allow(),
@@ -116,9 +121,13 @@ func refuseRouting() seccomp.Block {
 }
 
 func refuseOptions(level uint32, options ...uint32) seccomp.Block {
+	return onOptions(level, seccomp.Refuse(unix.ENOPROTOOPT), options...)
+}
+
+func onOptions(level uint32, then seccomp.Block, options ...uint32) seccomp.Block {
 	var blocks []seccomp.Block
 	for _, option := range options {
-		blocks = append(blocks, seccomp.OnArg(2, option, seccomp.Refuse(unix.ENOPROTOOPT)))
+		blocks = append(blocks, seccomp.OnArg(2, option, then))
 	}
 	return seccomp.OnCall(unix.SYS_SETSOCKOPT, seccomp.OnArg(1, level, blocks...))
 }

@@ -7,13 +7,14 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/diversion"
+	"github.com/postern/postern/internal/event"
 )
 
-// Diverted is the server as the supervisor of mode seccomp uses it. That mode
-// has no namespace, so the command's resolver files are the host's.
+// Diverted is the server as package sandbox uses it, for traffic that a firewall
+// or mode seccomp's supervisor has diverted or stopped.
 type Diverted struct{ server *Server }
 
-// Diverted returns the server's side of a supervisor.
+// Diverted returns the server's side of a sandbox.
 func (s *Server) Diverted() Diverted { return Diverted{s} }
 
 // Serve takes the connections that intent knows. l is open to the whole host,
@@ -79,3 +80,35 @@ func (d Diverted) ServeLookups(conn net.Conn) {
 		}
 	})
 }
+
+// Refuses reports whether a connection to an address is denied, so that connect
+// itself can fail. A name's connection is left to its door, which can explain.
+func (d Diverted) Refuses(in diversion.Intent) bool {
+	dest := d.dest(in)
+	return dest.Addr().IsValid() && dest.Port() != 53 && d.refuse(dest)
+}
+
+// RefusedByFirewall records a connection that never came.
+func (d Diverted) RefusedByFirewall(to netip.AddrPort) { d.refuse(d.server.capturedDest(to)) }
+
+func (d Diverted) refuse(dest allowlist.Dest) bool {
+	s := d.server
+	decision := s.policy.Load().Decide(dest)
+	return !decision.Allowed && !s.isOuter(dest) && s.decided(dest, event.Transparent, decision) != nil
+}
+
+// RefuseDatagram records a datagram that could not be sent.
+func (d Diverted) RefuseDatagram(to netip.AddrPort) {
+	s := d.server
+	dest, decision := s.names.real(destOf(to)), allowlist.Decision{Reason: "datagrams cannot go to a name"}
+	if dest.Addr().IsValid() {
+		decision = s.policy.Load().DecideDatagram(dest)
+	}
+	s.report(event.Decision{
+		Verdict: event.Deny, Host: dest.Host(), Port: dest.Port(), Via: event.Transparent, UDP: true,
+		Rule: decision.Rule.String(), Reason: string(decision.Reason), Needs: decision.Needs,
+	})
+}
+
+// SyntheticRange returns the addresses that stand for names.
+func (d Diverted) SyntheticRange() netip.Prefix { return d.server.names.prefix }

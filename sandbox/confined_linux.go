@@ -30,11 +30,14 @@ type confined struct {
 	proxy      *gatedProxy
 	process    *child.Process
 	door       string
+	refusals   refusals
 	slirp      *netns.Slirp
 	supervisor *supervisor.Supervisor
 	sockets    mounts.Sockets
 	terminal   *terminal.Terminal
-	ending     atomic.Bool
+	// listsAddresses is set if the firewall knows every address that may be allowed.
+	listsAddresses bool
+	ending         atomic.Bool
 }
 
 func diesWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
@@ -101,6 +104,7 @@ func (r *run) setUpConfined(ctx context.Context, t try) error {
 // tryWall makes one attempt. set is nil for mode seccomp.
 func (r *run) tryWall(ctx context.Context, t try, set *netns.Set) (err error) {
 	w := &confined{run: r, mode: t.mode}
+	w.refusals.wall = w
 	if w.proxy, err = r.newProxy(); err != nil {
 		return err
 	}
@@ -113,6 +117,12 @@ func (r *run) tryWall(ctx context.Context, t try, set *netns.Set) (err error) {
 		defer spec.Canaries.Close()
 		err = w.process.Build(ctx, spec, child.Host{Serve: w.serve, Link: w.link, Landlock: w.landlock})
 	}
+	if err == nil {
+		w.refusals.flush() // the proof's own
+		if w.refusals.reports == nil || !w.listsAddresses {
+			err = w.refusals.captureAll()
+		}
+	}
 	if err != nil {
 		w.abandon()
 		return err
@@ -122,10 +132,14 @@ func (r *run) tryWall(ctx context.Context, t try, set *netns.Set) (err error) {
 }
 
 func (w *confined) serve(kind child.ListenerKind, f *os.File) error {
-	if kind == child.Calls {
+	switch kind {
+	case child.Calls:
 		return w.supervisor.Serve(f)
-	}
-	if kind == child.Resolver {
+	case child.Spare:
+		return w.refusals.addSpare(f)
+	case child.Refusals:
+		return w.refusals.watch(f)
+	case child.Resolver:
 		conn, err := net.FilePacketConn(f)
 		if err == nil {
 			w.proxy.ServeDNS(conn.(*net.UDPConn))
@@ -171,7 +185,7 @@ func (w *confined) start(ctx context.Context) error {
 	}
 	w.terminal.Yield()
 	err := w.process.Start(ctx, &child.Command{
-		Path: r.path, Args: c.Args, Env: commandEnv(r.env, w.mode, w.door), Dir: c.Dir, Role: w.terminal.Role(),
+		Path: r.path, Args: c.Args, Env: commandEnv(r.env, w.mode, w.door), Dir: c.Dir, Role: w.terminal.Role(), Account: r.account,
 	})
 	if err != nil {
 		w.abandon()
@@ -209,6 +223,7 @@ func (w *confined) abandon() {
 
 func (w *confined) release() {
 	w.ending.Store(true)
+	w.refusals.close()
 	if w.slirp != nil {
 		w.slirp.Stop()
 	}

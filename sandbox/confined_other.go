@@ -25,6 +25,6 @@ func diagnose(attempts []Attempt) *SetupError {
 	}
 }
 
-func diesWithParent() *syscall.SysProcAttr { return nil }
+func diesWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{} }
 
 func advise(event.Close) string { return "" }

@@ -4,6 +4,8 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+
+	"github.com/postern/postern/internal/account"
 )
 
 const (
@@ -12,7 +14,13 @@ const (
 )
 
 // environ returns the environment that os/exec would give the command.
-func environ(c *Cmd) []string { return (&exec.Cmd{Env: c.Env, Dir: c.Dir}).Environ() }
+func environ(c *Cmd, as *account.Account) []string {
+	env := (&exec.Cmd{Env: c.Env, Dir: c.Dir}).Environ()
+	if as != nil {
+		env = (&exec.Cmd{Env: append(env, as.Environ()...)}).Environ() // which keeps the last of each name
+	}
+	return env
+}
 
 // commandEnv points env at the proxy at door. The variables that named the outer
 // proxy go, and with them its credentials.

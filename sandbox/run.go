@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/account"
 	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/hostaddr"
 	"github.com/postern/postern/internal/journal"
@@ -27,6 +28,8 @@ type run struct {
 	path    string
 	env     []string // as the caller gave it
 	list    *allowlist.List
+	account *account.Account // nil unless the user changes
+	caveat  string           // a line about the mode that was set up
 	sockets []string
 	streams *streams
 	journal *journal.Journal
@@ -100,6 +103,9 @@ func (r *run) start() error {
 	if note != "" {
 		r.journal.Warn(note)
 	}
+	if r.caveat != "" && r.result.Mode == Seccomp {
+		r.journal.Warn(r.caveat)
+	}
 
 	started := make(chan struct{})
 	r.patience, r.losePatience = context.WithCancel(r.ctx)
@@ -152,7 +158,10 @@ func (r *run) prepare() (modes []Mode, err error) {
 			return nil, fmt.Errorf("the working directory: %w", err)
 		}
 	}
-	r.env = environ(c)
+	if r.account, err = accountFor(c.User); err != nil {
+		return nil, fmt.Errorf("--user: %w", err)
+	}
+	r.env = environ(c, r.account)
 	if r.path, err = program.Find(c.Args[0], c.Dir, r.env); err != nil {
 		return nil, &ExecError{Name: c.Args[0], Err: err}
 	}
@@ -160,6 +169,21 @@ func (r *run) prepare() (modes []Mode, err error) {
 		return nil, errors.New("an argument or variable holds a NUL byte")
 	}
 	return modes, r.ctx.Err()
+}
+
+// accountFor returns nil if the command is to run as this process does.
+func accountFor(user string) (*account.Account, error) {
+	if user == "" {
+		return nil, nil
+	}
+	a, err := account.Lookup(user)
+	switch {
+	case err != nil || os.Geteuid() == 0:
+		return a, err
+	case int(a.UID) == os.Geteuid():
+		return nil, nil
+	}
+	return nil, errors.New("only root can run a command as another user; use sudo")
 }
 
 func (p Policy) index() (list *allowlist.List, err error) {

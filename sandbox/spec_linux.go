@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/firewall"
@@ -27,6 +30,13 @@ const maxBridgedPorts = 128
 
 var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
+// maxListed bounds the address rules that the firewall is given, each of which
+// slows the start. With more, every connection is captured and decided on.
+const maxListed = 64
+
+// nowhere is slirp4netns's resolver address, which is switched off: a probe ends there.
+var nowhere = netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 0, 3}), 1)
+
 // spec describes the sandbox to its init process. The caller closes its canaries.
 func (w *confined) spec(ctx context.Context, t try, set *netns.Set) (*child.Spec, error) {
 	r := w.run
@@ -36,6 +46,9 @@ func (w *confined) spec(ctx context.Context, t try, set *netns.Set) (*child.Spec
 		Canaries: &proof.Canaries{},
 	}
 	w.sockets = mounts.Sockets{Keep: r.sockets, RuntimeDir: os.Getenv("XDG_RUNTIME_DIR"), TempDirs: []string{os.Getenv("TMUX_TMPDIR")}}
+	if w.sockets.User = os.Geteuid(); r.account != nil {
+		w.sockets.User = int(r.account.UID)
+	}
 	agent := getenv(r.env, "SSH_AUTH_SOCK")
 	if info, err := os.Stat(agent); err == nil && info.Mode()&os.ModeSocket != 0 {
 		w.sockets.Keep = append(slices.Clip(r.sockets), agent)
@@ -63,6 +76,11 @@ func (w *confined) addSupervisor(spec *child.Spec) (err error) {
 	if w.supervisor, err = supervisor.New(supervisor.Options{Proxy: w.proxy.Diverted(), Root: w.process.PID()}); err != nil {
 		return child.Fail(child.StepListeners, err)
 	}
+	if w.run.account != nil {
+		if spec.SetUID = caps.Effective().Has(unix.CAP_SYS_ADMIN); !spec.SetUID {
+			w.run.caveat = "sudo will not work: in mode seccomp it needs postern to have CAP_SYS_ADMIN"
+		}
+	}
 	spec.Wall, spec.Door, w.door = child.Supervised, w.supervisor.Door(), w.supervisor.Door().String()
 	return nil
 }
@@ -77,6 +95,7 @@ func (w *confined) addNamespace(ctx context.Context, spec *child.Spec, t try) (e
 	for _, s := range w.run.list.Datagrams() {
 		spec.Datagrams = append(spec.Datagrams, kernelSpan(s))
 	}
+	w.addListed(spec)
 	if err := w.addBridges(spec); err != nil {
 		return child.Fail(child.StepListeners, err)
 	}
@@ -89,6 +108,32 @@ func (w *confined) addNamespace(ctx context.Context, spec *child.Spec, t try) (e
 		return child.Fail(child.StepSockets, err)
 	}
 	return nil
+}
+
+// addListed says which connections the firewall should capture, and so lets the others fail.
+func (w *confined) addListed(spec *child.Spec) {
+	add := func(p netip.Prefix, first, last uint16) {
+		spec.Listed = append(spec.Listed, firewall.Span{Prefix: p, First: first, Last: last, Allowed: true})
+	}
+	add(netip.PrefixFrom(nowhere.Addr(), 32), nowhere.Port(), nowhere.Port())
+	rules := w.run.list.Addresses()
+	if w.listsAddresses = !w.run.cmd.Policy.Audit && len(rules) <= maxListed; !w.listsAddresses {
+		return
+	}
+	add(w.proxy.Diverted().SyntheticRange(), 1, math.MaxUint16)
+	ports := []uint16{53}
+	for _, outer := range w.proxy.UpstreamAddrs() {
+		ports = append(ports, outer.Port()) // its addresses are not known yet
+	}
+	for _, port := range ports {
+		add(netip.PrefixFrom(netip.IPv4Unspecified(), 0), port, port)
+		add(netip.PrefixFrom(netip.IPv6Unspecified(), 0), port, port)
+	}
+	// An IPv4 rule also covers the address in this form.
+	add(netip.MustParsePrefix("64:ff9b::/96"), 1, math.MaxUint16)
+	for _, s := range rules {
+		spec.Listed = append(spec.Listed, kernelSpan(s))
+	}
 }
 
 func kernelSpan(s allowlist.Span) firewall.Span {
@@ -129,8 +174,6 @@ func addCanaries(spec *child.Spec, list *allowlist.List) error {
 	if err := c.AddTCP(loopback4); err != nil && !errors.Is(err, syscall.EADDRNOTAVAIL) {
 		return err // with lo down, the host has no loopback to guard
 	}
-	// slirp4netns's own resolver address, which is switched off: a probe ends there.
-	nowhere := netip.AddrPortFrom(netip.AddrFrom4([4]byte{192, 0, 0, 3}), 1)
 	if spec.Wall != child.Uncaptured {
 		spec.Outside = nowhere
 	}

@@ -38,6 +38,7 @@ func (r *run) setUpUnconfined(mode Mode) (err error) {
 func (u *unconfined) start(context.Context) error {
 	c := u.run.cmd
 	attr := &os.ProcAttr{Dir: c.Dir, Env: u.env, Files: u.run.streams.files, Sys: diesWithParent()}
+	u.run.account.Apply(attr.Sys)
 	started := make(chan error)
 	go func() {
 		// The parent-death signal follows the thread, which must outlive the command.

@@ -55,6 +55,7 @@ func runInit(control int) {
 		if p.spec.Wall == Supervised {
 			p.submit()
 		}
+		p.step(StepRestrict, func() error { return caps.Limit(p.spec.Keep) })
 		p.step(StepProof, p.prove)
 		unwatch()
 		p.send(report{Proven: true})
@@ -134,16 +135,13 @@ func (p *initProcess) restrict() error {
 			return err
 		}
 	}
-	var err error
-	if p.spec.Wall == Supervised {
-		err = prctl("PR_SET_NO_NEW_PRIVS", unix.PR_SET_NO_NEW_PRIVS, 1)
-	} else {
-		err = firewall.RefuseSideDoors()
+	switch {
+	case p.spec.Wall != Supervised:
+		return firewall.RefuseSideDoors()
+	case p.spec.SetUID:
+		return nil
 	}
-	if err != nil {
-		return err
-	}
-	return caps.Limit(p.spec.Keep)
+	return prctl("PR_SET_NO_NEW_PRIVS", unix.PR_SET_NO_NEW_PRIVS, 1)
 }
 
 // submit puts the thread under postern's supervisor.
@@ -183,6 +181,9 @@ func (p *initProcess) probe() error {
 	}
 	if err := proof.Door(p.network.door); err != nil || !p.spec.Outside.IsValid() {
 		return err
+	}
+	if p.spec.Wall == Supervised {
+		return proof.Refused(p.spec.Outside)
 	}
 	return proof.Captured(p.spec.Outside)
 }

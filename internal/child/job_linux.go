@@ -23,6 +23,7 @@ type job struct {
 func (p *initProcess) start(c *Command, signals *forwarder) *job {
 	j := &job{role: c.Role, signals: signals}
 	attr := &syscall.ProcAttr{Dir: c.Dir, Env: c.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{}}
+	c.Account.Apply(attr.Sys)
 	if !p.shielded {
 		attr.Sys.Pdeathsig = unix.SIGKILL
 	}

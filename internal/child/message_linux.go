@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/postern/postern/firewall"
+	"github.com/postern/postern/internal/account"
 	"github.com/postern/postern/internal/caps"
 	"github.com/postern/postern/internal/mounts"
 	"github.com/postern/postern/internal/program"
@@ -59,10 +60,12 @@ type Spec struct {
 	Wall       Wall
 	PID        bool     // the process is the first of a PID namespace
 	Keep       caps.Set // for the command
+	SetUID     bool     // set-uid programs must work, even under a Supervised wall
 	HelperPath string
 
 	Bridges   []netip.AddrPort // each gets a listener
 	Wide      []firewall.Span  // bridges too wide for that
+	Listed    []firewall.Span
 	Datagrams []firewall.Span
 
 	Sockets           mounts.Sockets
@@ -81,6 +84,7 @@ type Command struct {
 	Args, Env []string
 	Dir       string
 	Role      terminal.Role
+	Account   *account.Account
 }
 
 // ListenerKind says what arrives on a listener.
@@ -92,6 +96,8 @@ const (
 	Redirected                     // connections that the firewall took
 	InPlace                        // connections to the listener's own address
 	Resolver                       // DNS datagrams
+	Spare                          // redirected connections, if postern listens
+	Refusals                       // the kernel's reports of refused packets
 	Calls                          // system calls, from a seccomp filter
 )
 

@@ -41,13 +41,15 @@ func (p *initProcess) buildNetwork() {
 		n.kinds, n.fds = n.kinds[batch:], n.fds[batch:]
 	}
 
-	capture := firewall.Capture{Families: n.families, Bridged: spec.Wide, Datagrams: spec.Datagrams}
+	capture := firewall.Capture{Families: n.families, Bridged: spec.Wide, Listed: spec.Listed, Datagrams: spec.Datagrams}
 	switch spec.Wall {
 	case Captured:
-		p.step(StepNFTables, capture.NFTables)
+		p.step(StepNFTables, func() error { return p.install(capture, firewall.Capture.NFTables) })
 		p.step(StepRoutes, func() error { return netns.RouteToLoopback(n.own) })
 	case Slirp:
-		p.step(StepIPTables, func() error { return capture.IPTables(spec.HelperPath) })
+		p.step(StepIPTables, func() error {
+			return p.install(capture, func(c firewall.Capture) error { return c.IPTables(spec.HelperPath) })
+		})
 		p.step(StepSlirp, p.awaitLink)
 		p.step(StepRoutes, func() error {
 			// The capture must outlast the tap device, which ends with slirp4netns.
@@ -55,6 +57,19 @@ func (p *initProcess) buildNetwork() {
 		})
 	case Uncaptured:
 	}
+}
+
+// install sets the rules, with reports of what they refuse if the kernel can make them.
+func (p *initProcess) install(c firewall.Capture, set func(firewall.Capture) error) error {
+	if fd, err := firewall.OpenRefusals(); err == nil {
+		defer unix.Close(fd)
+		reporting := c
+		if reporting.Report = true; set(reporting) == nil {
+			p.send(report{Listeners: []ListenerKind{Refusals}}, fd)
+			return nil
+		}
+	}
+	return set(c)
 }
 
 // listen opens the fixed ports before those that the kernel picks.
@@ -76,7 +91,7 @@ func (n *network) listen(spec *Spec) (err error) {
 	}
 	for i, addr := range loopbacks {
 		open(Resolver, addr, dnsPort, false)
-		family := firewall.Family{Own: n.own[i], Port: open(Redirected, addr, 0, false)}
+		family := firewall.Family{Own: n.own[i], Port: open(Redirected, addr, 0, false), Spare: open(Spare, addr, 0, false)}
 		if len(spec.Wide) > 0 {
 			family.Bridged = open(InPlace, addr, 0, true)
 		}
@@ -107,7 +122,7 @@ func (n *network) open(kind ListenerKind, at netip.AddrPort, transparent bool) (
 	if err == nil {
 		err = unix.Bind(fd, sockaddr)
 	}
-	if err == nil && kind != Resolver {
+	if err == nil && kind != Resolver && kind != Spare {
 		err = unix.Listen(fd, math.MaxUint16) // the kernel caps it at somaxconn
 	}
 	if err == nil {

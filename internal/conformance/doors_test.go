@@ -117,9 +117,12 @@ func TestEachDoorRefusesInItsOwnWay(t *testing.T) {
 		wantDenial(t, err, o.Name)
 		_, err = c.open(viaSOCKS5, o.Name+":22")
 		wantRefusal(t, err, 2)
-		for _, host := range append(literals(o), o.Name) {
-			conn, err := in.dial("tcp", host+":22")
-			wantReset(t, conn, err)
+		conn, err := in.dial("tcp", o.Name+":22")
+		wantReset(t, conn, err)
+		for _, host := range literals(o) {
+			if _, err := in.dial("tcp", host+":22"); err == nil || !strings.Contains(err.Error(), "connection refused") {
+				t.Errorf("connect to the unlisted %s: %v", host, err)
+			}
 		}
 		wantUntouched(t, o)
 	})

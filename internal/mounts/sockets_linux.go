@@ -20,20 +20,21 @@ const maxScanned = 4096
 type Sockets struct {
 	Listening  []string // from [Listening]
 	Keep       []string // absolute paths of sockets, or of directories of them
+	User       int      // the command's
 	RuntimeDir string   // XDG_RUNTIME_DIR
 	TempDirs   []string // where tmux may keep its sockets
 }
 
 // runtimeDirs hold other things too, so only the sockets in them go.
 func (s Sockets) runtimeDirs() []string {
-	return resolveAll([]string{s.RuntimeDir, "/run/user/" + strconv.Itoa(os.Geteuid()), "/run", "/var/run"})
+	return resolveAll([]string{s.RuntimeDir, "/run/user/" + strconv.Itoa(s.User), "/run", "/var/run"})
 }
 
 // daemonDirs belong to one daemon each, and are covered whole.
 func (s Sockets) daemonDirs() []string {
 	dirs := []string{"/tmp/.X11-unix"}
 	for _, dir := range append([]string{"/tmp"}, s.TempDirs...) {
-		dirs = append(dirs, dir+"/tmux-"+strconv.Itoa(os.Geteuid()))
+		dirs = append(dirs, dir+"/tmux-"+strconv.Itoa(s.User))
 	}
 	for _, dir := range s.runtimeDirs() {
 		for _, name := range []string{

@@ -79,6 +79,15 @@ func Captured(outside netip.AddrPort) error {
 	return fmt.Errorf("a connection to %s did not reach the proxy: %w", outside, err)
 }
 
+// Refused shows that a supervisor can read where a connection is going: it then
+// refuses one to an address outside. Call it only after Unreachable.
+func Refused(outside netip.AddrPort) error {
+	if _, err := ask(outside); !errors.Is(err, unix.ECONNREFUSED) {
+		return fmt.Errorf("postern cannot read the addresses that the command connects to: a connection to %s was not refused", outside)
+	}
+	return nil
+}
+
 // ask returns all that comes back for the request.
 func ask(to netip.AddrPort) (answer string, err error) {
 	err = withSocket(to, unix.SOCK_STREAM, "", func(fd int) error {

@@ -17,6 +17,9 @@ import (
 // maxAddress is the size of struct sockaddr_storage.
 const maxAddress = 128
 
+// addressArgument is where a call has its address, which its length follows.
+var addressArgument = map[int]int{unix.SYS_CONNECT: 1, unix.SYS_BIND: 1, unix.SYS_SENDTO: 4}
+
 // arguments is the supervisor's own copy of what a call points to.
 type arguments struct {
 	isSocket bool
@@ -39,8 +42,8 @@ func readArguments(call *seccomp.Call) (args arguments, err error) {
 		if args.isSocket {
 			args.inode = stat.Ino
 		}
-		if call.Number() != unix.SYS_LISTEN {
-			args.address, err = readMemory(call.Thread(), call.Pointer(1), call.Int(2))
+		if at, ok := addressArgument[call.Number()]; ok {
+			args.address, err = readMemory(call.Thread(), call.Pointer(at), call.Int(at+1))
 			return err
 		}
 		return nil

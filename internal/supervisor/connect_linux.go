@@ -35,7 +35,11 @@ func (s *Supervisor) connectTCP(call *seccomp.Call, sock *socket, address []byte
 	if to.Addr().IsLoopback() && to.Port() != dnsPort && !s.Proxy.Bridges(to) {
 		return unix.ECONNREFUSED // as in a namespace, where the host's loopback does not exist
 	}
-	return s.divert(call, sock, diversion.Intent{To: to, Names: s.hosts[to.Addr()]})
+	intent := diversion.Intent{To: to, Names: s.hosts[to.Addr()]}
+	if s.Proxy.Refuses(intent) {
+		return unix.ECONNREFUSED
+	}
+	return s.divert(call, sock, intent)
 }
 
 func loopbackLike(addr netip.Addr) netip.Addr {
@@ -118,7 +122,7 @@ func (s *Supervisor) connectUDP(sock *socket, address []byte) error {
 		return err
 	}
 	if to.Port() != dnsPort {
-		return unix.EPERM
+		return s.refuseDatagram(to)
 	}
 	peer, err := pairWith(sock.fd)
 	if err != nil {
@@ -130,6 +134,29 @@ func (s *Supervisor) connectUDP(sock *socket, address []byte) error {
 		s.Proxy.ServeLookups(conn)
 	}
 	return err
+}
+
+// refuseDatagram reports all but the addresses that glibc connects to only to
+// sort the answers of a lookup, and lookups themselves.
+func (s *Supervisor) refuseDatagram(to netip.AddrPort) error {
+	if to.IsValid() && to.Port() != dnsPort && !to.Addr().IsLoopback() && s.hosts[to.Addr()] == nil {
+		s.Proxy.RefuseDatagram(to)
+	}
+	return unix.EPERM
+}
+
+// sendTo is for a send that names an address.
+func (s *Supervisor) sendTo(call *seccomp.Call) {
+	if args, err := readArguments(call); err == nil {
+		if sock := s.sockets.acquire(args.inode); sock != nil {
+			to, _ := sock.parseInet(args.address)
+			if s.sockets.release(sock); sock.kind == udp {
+				call.Finish(s.refuseDatagram(to))
+				return
+			}
+		}
+	}
+	call.Continue()
 }
 
 // pairWith connects fd through a listener that exists only for this call.

@@ -83,9 +83,12 @@ func (s *Supervisor) Serve(f *os.File) (err error) {
 			if err != nil {
 				return
 			}
-			if call.Number() == unix.SYS_SOCKET {
+			switch call.Number() {
+			case unix.SYS_SOCKET:
 				s.socket(call)
-			} else {
+			case unix.SYS_SENDTO:
+				go s.sendTo(call)
+			default:
 				go s.answer(call) // a connect may block
 			}
 		}
