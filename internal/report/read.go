@@ -1,0 +1,171 @@
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/postern/postern/internal/event"
+)
+
+// record has the fields of every event, so that a line is decoded once. Lists
+// stay raw: decoded whole, a line of "{}," would grow more than tenfold.
+type record struct {
+	V     int       `json:"v"`
+	Time  timestamp `json:"time"`
+	Run   string    `json:"run"`
+	Event string    `json:"event"`
+
+	event.Decision
+
+	Mode     string          `json:"mode"`
+	Enforced bool            `json:"enforced"`
+	Audit    bool            `json:"audit"`
+	Upstream string          `json:"upstream"`
+	Skipped  json.RawMessage `json:"skipped"`
+	Allow    json.RawMessage `json:"allow"`
+	Deny     json.RawMessage `json:"deny"`
+
+	Sent     int64  `json:"sent"`
+	Received int64  `json:"received"`
+	Error    string `json:"error"`
+
+	Status int `json:"status"`
+}
+
+// timestamp is zero if it cannot be read: a denial counts without its time.
+type timestamp struct{ time.Time }
+
+func (t *timestamp) UnmarshalJSON(data []byte) error {
+	var at time.Time
+	if len(data) <= maxText && at.UnmarshalJSON(data) == nil && at.Unix() > 0 && at.Year() < 9999 {
+		t.Time = at.UTC()
+	}
+	return nil
+}
+
+// eachElement decodes a JSON array one element at a time, up to the first that
+// is not a T.
+func eachElement[T any](array json.RawMessage, visit func(T)) {
+	dec := json.NewDecoder(bytes.NewReader(array))
+	if open, _ := dec.Token(); open != json.Delim('[') {
+		return
+	}
+	for dec.More() {
+		var element T
+		if dec.Decode(&element) != nil {
+			return
+		}
+		visit(element)
+	}
+}
+
+// lineStart begins each line that postern writes, and cannot occur in a string.
+const lineStart = `{"v":`
+
+// reading is the state of one call of [Tally.Read].
+type reading struct {
+	tally        *Tally
+	line         int64
+	events       int64
+	torn         bool // some damaged line began like an event
+	damaged      skips
+	newer        skips
+	newerVersion int
+}
+
+// skips counts lines that were left out.
+type skips struct{ count, first int64 }
+
+func (s *skips) add(line int64) {
+	if s.count++; s.count == 1 {
+		s.first = line
+	}
+}
+
+// Read adds one log, whose name appears in notes and errors. Lines that cannot
+// be read become a note; a log that has only such lines is an error.
+func (t *Tally) Read(name string, log io.Reader) error {
+	r := reading{tally: t}
+	if err := eachLine(log, r.take); err != nil {
+		return fmt.Errorf("cannot read the log: %w", err)
+	}
+	name = clean(name)
+	newer := fmt.Sprintf("log version %d, and this postern reads version %d", r.newerVersion, event.Version)
+	switch {
+	case r.events == 0 && r.newer.count > 0:
+		return fmt.Errorf("%s has %s\nreport it with the postern that wrote it", name, newer)
+	case r.events == 0 && r.damaged.count > 0 && !r.torn:
+		return fmt.Errorf("%s is not a postern log: no line of it is an event\n"+
+			"a log is what --log writes: one JSON object on each line, not compressed", name)
+	}
+	if s := r.newer; s.count > 0 {
+		t.note("%s: skipped %s, from line %d, with %s", name, count(s.count, "line"), s.first, newer)
+	}
+	if s := r.damaged; s.count > 0 {
+		t.note("%s: skipped %s, from line %d", name, count(s.count, "torn or unreadable line"), s.first)
+	}
+	return nil
+}
+
+func (r *reading) take(line []byte) {
+	r.line++
+	if line == nil {
+		r.damaged.add(r.line)
+		return
+	}
+	// Besides white space: a byte order mark, and the end-of-file mark of DOS.
+	if line = bytes.Trim(line, " \t\r\n\ufeff\x1a"); len(line) == 0 || r.decode(line) {
+		return
+	}
+	r.damaged.add(r.line)
+	r.torn = r.torn || bytes.HasPrefix(line, []byte(lineStart)) || bytes.HasPrefix([]byte(lineStart), line)
+	// A torn line has no end, so the next run appends its first event to it.
+	if at := bytes.LastIndex(line, []byte(lineStart)); at > 0 {
+		r.decode(line[at:])
+	}
+}
+
+// decode reports whether line is an event, even one that means nothing here.
+func (r *reading) decode(line []byte) bool {
+	var rec record
+	err := json.Unmarshal(line, &rec)
+	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
+		return false
+	}
+	if rec.V > event.Version {
+		r.newer.add(r.line)
+		r.newerVersion = max(r.newerVersion, rec.V)
+		return true
+	}
+	if rec.V < 1 || rec.Event == "" {
+		return false
+	}
+	var add func(*record)
+	switch rec.Event {
+	case event.Start{}.Kind():
+		add = r.tally.start
+	case event.Decision{}.Kind():
+		if v := rec.Verdict; v != event.Allow && v != event.Deny && v != event.Audit {
+			return false
+		}
+		add = r.tally.decision
+	case event.Close{}.Kind():
+		add = r.tally.close
+	case event.Exit{}.Kind():
+		add = r.tally.exit
+	default:
+		r.events++
+		return true // whatever types it gives to the names of known fields
+	}
+	if err != nil {
+		return false
+	}
+	r.events++
+	r.tally.clock.reach(rec.Time.Time)
+	add(&rec)
+	return true
+}

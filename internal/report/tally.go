@@ -1,0 +1,145 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/postern/postern/internal/event"
+)
+
+// Tally sums up logs. The zero value is empty and ready.
+type Tally struct {
+	totals  Totals
+	denied  denialTable
+	audited denialTable
+	hosts   hostTable
+	rules   ruleTable
+	clock   clock
+	runs    map[string]*Run
+	notes   []string
+}
+
+func (t *Tally) note(format string, args ...any) {
+	t.notes = append(t.notes, fmt.Sprintf(format, args...))
+}
+
+func (t *Tally) start(r *record) {
+	eachElement(r.Allow, func(text string) { t.rules.list(event.Allow, text) })
+	eachElement(r.Deny, func(text string) { t.rules.list(event.Deny, text) })
+	id := clean(r.Run)
+	if t.runs[id] != nil {
+		return
+	}
+	t.totals.Runs++
+	if !r.Enforced {
+		t.totals.Unenforced++
+	}
+	if len(t.runs) == maxRuns {
+		return
+	}
+	run := &Run{
+		ID: id, Start: r.Time.Time, Mode: clean(r.Mode), Enforced: r.Enforced, Audit: r.Audit,
+		Upstream: clean(r.Upstream), Skipped: []event.Skipped{},
+	}
+	eachElement(r.Skipped, func(s event.Skipped) {
+		if len(run.Skipped) < maxSkipped {
+			run.Skipped = append(run.Skipped, event.Skipped{Mode: clean(s.Mode), Cause: clean(s.Cause)})
+		}
+	})
+	if t.runs == nil {
+		t.runs = map[string]*Run{}
+	}
+	t.runs[id] = run
+}
+
+func (t *Tally) decision(r *record) {
+	lookup := r.Via == event.DNS
+	switch r.Verdict {
+	case event.Deny:
+		t.totals.Denied++
+		t.clock.count(r.Time.Time, Step{Denied: 1})
+		t.denied.add(r)
+		t.rules.use(event.Deny, r.Rule)
+		return
+	case event.Audit:
+		t.audited.add(r)
+	case event.Allow:
+		t.rules.use(event.Allow, r.Rule)
+	}
+
+	if lookup {
+		t.totals.Lookups++
+		if r.Verdict == event.Allow {
+			t.hosts.get(r).Lookups++
+		}
+		return
+	}
+	host := t.hosts.get(r)
+	host.Connections++
+	if r.Verdict == event.Audit {
+		host.Audited++
+		t.totals.Audited++
+		t.clock.count(r.Time.Time, Step{Audited: 1})
+	} else {
+		t.totals.Allowed++
+		t.clock.count(r.Time.Time, Step{Allowed: 1})
+	}
+}
+
+func (t *Tally) close(r *record) {
+	host := t.hosts.get(r)
+	host.Sent, t.totals.Sent = sum(host.Sent, r.Sent), sum(t.totals.Sent, r.Sent)
+	host.Received, t.totals.Received = sum(host.Received, r.Received), sum(t.totals.Received, r.Received)
+	if r.Error != "" {
+		host.Failed++
+		host.Error = clean(r.Error)
+	}
+}
+
+func (t *Tally) exit(r *record) {
+	if run := t.runs[clean(r.Run)]; run != nil {
+		run.End, run.Status = r.Time.Time, new(r.Status)
+	}
+}
+
+// sum adds bytes, which a forged line must not take away or wrap round.
+func sum(total, more int64) int64 { return total + min(max(more, 0), math.MaxInt64-total) }
+
+// earliest ignores a time that is missing.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// Report returns what has been read so far.
+func (t *Tally) Report() *Report {
+	r := &Report{
+		First: t.clock.first, Last: t.clock.last, Totals: t.totals, Timeline: t.clock.timeline(),
+		Runs: []Run{}, Notes: append([]string{}, t.notes...),
+		overflowed: map[event.Verdict]bool{event.Deny: t.denied.dropped > 0, event.Audit: t.audited.dropped > 0},
+	}
+	r.Denials, r.Hosts = foldLookups(append(t.denied.sorted(), t.audited.sorted()...), t.hosts.sorted())
+	r.Unused, r.Totals.Rules = t.rules.unused()
+	for _, run := range t.runs {
+		r.Runs = append(r.Runs, *run)
+	}
+	slices.SortFunc(r.Runs, func(a, b Run) int { return cmp.Or(a.Start.Compare(b.Start), strings.Compare(a.ID, b.ID)) })
+
+	if n := t.denied.dropped + t.audited.dropped; n > 0 {
+		r.Notes = append(r.Notes, fmt.Sprintf("only the first %s refused destinations are kept, which leaves out %s",
+			number(maxDenials), count(n, "attempt")))
+	}
+	if t.hosts.pruned {
+		r.Notes = append(r.Notes, "there were more than "+count(maxHosts, "host")+": only the busiest are kept, and their figures may be low")
+	}
+	if t.rules.full {
+		r.Notes = append(r.Notes, "only the first "+count(maxRules, "rule")+" were checked for use")
+	}
+	return r
+}
