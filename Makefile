@@ -2,20 +2,23 @@ GO ?= go
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
+ACTIONLINT_VERSION := v1.7.12
+ACTIONLINT ?= bin/actionlint-$(ACTIONLINT_VERSION)
 
-# The programs that the tests run, each with its Debian package.
+# The programs that the tests and the linters run, each with its Debian package.
 TEST_PROGRAMS := bash:bash curl:curl git:git ssh:openssh-client sshd:openssh-server \
 	node:nodejs npm:npm javac:default-jdk-headless python3:python3 \
 	slirp4netns:slirp4netns iptables:iptables nft:nftables ip:iproute2 bwrap:bubblewrap \
 	squid:squid-openssl krb5kdc:krb5-kdc kinit:krb5-user kadmin.local:krb5-admin-server \
-	runsc:runsc apparmor_parser:apparmor
+	runsc:runsc apparmor_parser:apparmor sudo:sudo setpriv:util-linux \
+	systemd-analyze:systemd shellcheck:shellcheck
 
 CROSS_TARGETS := linux/arm64 darwin/arm64 darwin/amd64 windows/amd64
 
 # The race detector needs cgo, and so a C compiler with the C library's headers.
 RACE = $(shell echo 'int main(){}' | $$($(GO) env CC) -include stdlib.h -fsyntax-only -x c - 2>/dev/null && echo -race)
 
-.PHONY: build install test test-packages cross lint demo bench clean
+.PHONY: build install test test-packages cross lint lint-contrib demo bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/postern ./cmd/postern
@@ -49,9 +52,18 @@ cross:
 		$(GO) vet ./...; \
 	done
 
-lint: $(GOLANGCI_LINT)
+lint: $(GOLANGCI_LINT) lint-contrib
 	$(GO) vet ./...
 	$(GOLANGCI_LINT) run ./...
+
+# The manifests' check is a module of its own, to keep Kubernetes out of go.mod.
+lint-contrib: $(ACTIONLINT)
+	.ci/lint-contrib $(ACTIONLINT)
+	CGO_ENABLED=0 $(GO) test -C .ci/manifests -count=1 .
+
+bin/actionlint-$(ACTIONLINT_VERSION):
+	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install github.com/rhysd/actionlint/cmd/actionlint@$(ACTIONLINT_VERSION)
+	mv bin/actionlint $@
 
 bin/golangci-lint-$(GOLANGCI_LINT_VERSION):
 	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
