@@ -60,6 +60,10 @@ func answerFor(err error) *http.Response {
 		status, mark = http.StatusForbidden, "blocked-by-allowlist"
 	case errors.As(err, &bad):
 		status, mark = http.StatusBadRequest, "bad-request"
+	case errors.Is(err, errStranger):
+		status, mark = http.StatusForbidden, "client-not-allowed"
+	case errors.Is(err, errLogin):
+		status, mark = http.StatusProxyAuthRequired, "login-required"
 	case errors.Is(err, errLoop):
 		status, mark = http.StatusLoopDetected, "loop"
 	case errors.As(err, &outer):
@@ -69,7 +73,7 @@ func answerFor(err error) *http.Response {
 		status = http.StatusGatewayTimeout
 	}
 	body := "postern: " + event.Printable(describe(err)) + "\n"
-	return &http.Response{
+	resp := &http.Response{
 		StatusCode: status, ProtoMajor: 1, ProtoMinor: 1,
 		Header: http.Header{
 			"X-Proxy-Error":          {mark},
@@ -81,6 +85,10 @@ func answerFor(err error) *http.Response {
 		ContentLength: int64(len(body)),
 		Body:          io.NopCloser(strings.NewReader(body)),
 	}
+	if status == http.StatusProxyAuthRequired {
+		resp.Header.Set("Proxy-Authenticate", `Basic realm="postern", charset="UTF-8"`)
+	}
+	return resp
 }
 
 // refuseHTTP answers a request that net/http is not serving, and closes.

@@ -24,6 +24,7 @@ type client struct {
 	hasPayload atomic.Bool // bytes for the origin may have been taken from conn
 	sent       atomic.Bool // and none is left to pass on
 	cutOff     atomic.Bool
+	silent     atomic.Bool // it is at the proxy port, and has yet to send a byte
 	closeOnce  sync.Once
 
 	origin stream // of its tunnel; guarded by server.mu
@@ -102,7 +103,12 @@ func (c *client) close() {
 		c.conn.Close()
 		s := c.server
 		s.mu.Lock()
-		delete(s.clients, c)
+		if delete(s.clients, c); len(s.clients) == 0 {
+			select {
+			case s.vacated <- struct{}{}:
+			default:
+			}
+		}
 		s.mu.Unlock()
 		c.allSent()
 		s.running.Done()

@@ -15,7 +15,13 @@ const established = "HTTP/1.1 200 Connection established\r\n\r\n"
 // serveDoor tells the three protocols of the proxy port apart.
 func (s *Server) serveDoor(c *client) {
 	const method = "CONNECT "
+	if !s.serves(c) {
+		c.turnAway()
+		return
+	}
+	c.silent.Store(true)
 	err := c.awaitFirst()
+	c.silent.Store(false)
 	for err == nil && len(c.unread) < len(method) && strings.HasPrefix(method, string(c.unread)) {
 		err = c.fill()
 	}
@@ -38,9 +44,14 @@ func (s *Server) serveDoor(c *client) {
 func (s *Server) serveConnect(c *client) {
 	o := &opening{more: c.fill, buf: &c.unread}
 	line, err := o.line()
-	var hops []string
+	var hops, logins []string
+	fields := o.pos
 	if err == nil {
 		hops, err = o.header("via")
+	}
+	if err == nil {
+		o.pos = fields
+		logins, err = o.header("proxy-authorization")
 	}
 	if err != nil {
 		c.refuseHTTP(badRequest("the CONNECT header is incomplete, too large or malformed"))
@@ -51,10 +62,15 @@ func (s *Server) serveConnect(c *client) {
 	if i := strings.LastIndex(target, " HTTP/1."); i >= 0 {
 		target = target[:i]
 	}
-	s.connect(c, target, strings.Join(hops, ", "))
+	s.connect(c, target, hops, logins)
 }
 
-func (s *Server) connect(c *client, target, hops string) {
+func (s *Server) connect(c *client, target string, via, logins []string) {
+	if err := s.authorize(c, logins); err != nil {
+		c.refuseHTTP(err)
+		return
+	}
+	hops := strings.Join(via, ", ")
 	dest, err := s.parseDest(target, event.Connect)
 	if err != nil {
 		c.refuseHTTP(err)

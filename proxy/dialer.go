@@ -107,7 +107,8 @@ func (d *dialer) isSelf(dest allowlist.Dest) bool {
 	defer d.mu.Unlock()
 	return slices.ContainsFunc(d.self, func(l netip.AddrPort) bool {
 		return l.Port() == dest.Port() &&
-			(l.Addr() == addr || l.Addr().IsUnspecified() && (addr.IsLoopback() || slices.Contains(hostaddr.Own(), addr)))
+			(l.Addr() == addr || l.Addr().IsLoopback() && dest.Addr().IsUnspecified() ||
+				l.Addr().IsUnspecified() && (addr.IsLoopback() || slices.Contains(hostaddr.Own(), addr)))
 	})
 }
 

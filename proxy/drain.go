@@ -13,12 +13,7 @@ var errCutOff = errors.New("cut off at the end of the run, with bytes undelivere
 // exited. It is for when the clients have ended, so it does not wait for
 // answers. It returns how many clients it gave up on with bytes undelivered.
 func (s *Server) Drain(ctx context.Context) (undelivered int) {
-	s.mu.Lock()
-	for _, l := range s.listeners {
-		_ = l.SetDeadline(time.Now())
-	}
-	s.mu.Unlock()
-	s.acceptor.Wait()
+	s.stopListening()
 
 	done := make(chan struct{})
 	go func() { // ends at Close at the latest

@@ -14,6 +14,7 @@ import (
 
 	"github.com/elazarl/goproxy"
 
+	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
 )
 
@@ -84,12 +85,18 @@ func (d *webDoor) exchange(w http.ResponseWriter, r *http.Request, conn *webConn
 func (x *exchange) admit(r *http.Request) (err error) {
 	s := x.door.server
 	ask := request{dest: x.conn.captured, via: event.Transparent, plain: true, hops: strings.Join(r.Header.Values("Via"), ", ")}
+	if ask.dest.Port() == 0 {
+		if err := s.authorize(x.conn.client, r.Header.Values("Proxy-Authorization")); err != nil {
+			return err
+		}
+	}
 	switch scheme := r.URL.Scheme; {
 	case ask.dest.Port() != 0:
 		r.URL.Scheme = "http"
 		// If the connection itself is denied, admit says so below.
 		if r.Host != "" && s.policy.Load().Decide(ask.dest).Allowed {
-			err = s.admitOpening(ask.dest, ask.via, hostOnly(r.Host))
+			ask.stated = make([]allowlist.Dest, 1)
+			ask.stated[0], err = s.admitOpening(ask.dest, ask.via, hostOnly(r.Host))
 		}
 	case r.URL.Host == "":
 		err = badRequest("this is a proxy; set HTTP_PROXY and HTTPS_PROXY to its address")
@@ -107,11 +114,26 @@ func (x *exchange) admit(r *http.Request) (err error) {
 	if err == nil {
 		x.passage, err = s.admit(r.Context(), ask)
 	}
+	if err == nil {
+		err = s.hold(&x.passage.lease, func() { x.passage.lease.cut = x.cut })
+	}
 	if method := strings.ToUpper(r.Method); err == nil && x.passage.asRequest() && (method == http.MethodTrace || method == "TRACK") {
 		x.err = badRequest(method + " is not sent to an outer proxy, which would echo its credentials")
 		return x.err
 	}
 	return err
+}
+
+// cut ends a request that a new policy refuses.
+func (x *exchange) cut() {
+	x.mu.Lock()
+	pooled := pooledOf(x.origin)
+	x.mu.Unlock()
+	reset(x.conn.client.conn)
+	if pooled != nil && pooled.user.Load() == x {
+		reset(pooled)
+	}
+	x.cancel(nil)
 }
 
 // RoundTrip sends an admitted request on.
@@ -174,17 +196,33 @@ func (x *exchange) upgrade(resp *http.Response) error {
 	x.handlerDone = true
 	origin := x.origin.(stream)
 	x.mu.Unlock()
-	x.door.server.relay(c, rereadStream{origin, resp.Body}, x.passage, false)
+	s := x.door.server
+	if pooled := pooledOf(origin); pooled != nil {
+		_ = s.release(&pooled.lease) // it has left the pool, and the passage's lease covers it
+	}
+	if s.holdTunnel(x.passage, c, origin) != nil {
+		reset(origin) // the relay fails, and reports why
+		reset(c.conn)
+	}
+	s.relay(c, rereadStream{origin, resp.Body}, x.passage, false)
 	return nil
 }
 
 func (x *exchange) onConn(info httptrace.GotConnInfo) {
-	if pooled, ok := info.Conn.(*pooledConn); ok {
+	s, p, pooled := x.door.server, x.passage, pooledOf(info.Conn)
+	if pooled != nil {
 		pooled.user.Store(x)
 	}
 	x.mu.Lock()
-	defer x.mu.Unlock()
 	x.origin = info.Conn
+	x.mu.Unlock()
+	if pooled != nil && s.isRevoked(&pooled.lease) {
+		return // it is closed, and the transport tries another
+	}
+	if s.hold(&p.lease, func() { p.lease.at = p.dialled(info.Conn) }) != nil {
+		reset(info.Conn) // the transport would still write the request
+		x.cut()
+	}
 }
 
 func (x *exchange) onWritten(httptrace.WroteRequestInfo) {

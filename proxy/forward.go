@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"maps"
@@ -196,6 +197,22 @@ type pooledConn struct {
 	stream
 	user    atomic.Pointer[exchange]
 	writing sync.Mutex
+	server  *Server
+	lease   lease
+}
+
+// pooledOf returns the pooledConn that conn is or wraps, or nil.
+func pooledOf(conn net.Conn) *pooledConn {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	pooled, _ := conn.(*pooledConn)
+	return pooled
+}
+
+func (c *pooledConn) Close() error {
+	_ = c.server.release(&c.lease) // only a request has a reason to report
+	return c.stream.Close()
 }
 
 func (c *pooledConn) NetConn() net.Conn { return c.stream }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -18,10 +19,11 @@ const reasonOuter allowlist.Reason = "the outer proxy's own address"
 
 // request is what a door asks of the gate.
 type request struct {
-	dest  allowlist.Dest
-	via   event.Via
-	plain bool   // one plain HTTP request, not a tunnel
-	hops  string // the client's Via header
+	dest   allowlist.Dest
+	via    event.Via
+	plain  bool             // one plain HTTP request, not a tunnel
+	hops   string           // the client's Via header
+	stated []allowlist.Dest // hosts of the opening, if that came before the request
 }
 
 // passage is a request that the gate has let through, and the way to take.
@@ -30,6 +32,7 @@ type passage struct {
 	outer *upstream.Proxy
 	addrs []netip.Addr // each of them checked; set if outer is nil
 	start time.Time
+	lease lease
 }
 
 // denial is the gate's refusal. It has been reported.
@@ -50,7 +53,7 @@ func (s *Server) admit(ctx context.Context, r request) (*passage, error) {
 		return nil, s.decided(r.dest, r.via, decision)
 	}
 
-	p := &passage{request: r, outer: s.router.Route(r.dest, r.plain), start: time.Now()}
+	p := &passage{request: r, outer: s.router.Route(r.dest, r.plain), start: time.Now(), lease: lease{to: r.dest}}
 	var err error
 	switch {
 	case strings.Contains(r.hops, s.via):
@@ -63,6 +66,10 @@ func (s *Server) admit(ctx context.Context, r request) (*passage, error) {
 	}
 	if denied := s.decided(r.dest, r.via, decision); denied != nil {
 		return nil, denied
+	}
+	if err == nil {
+		// The policy may have changed during the lookup.
+		err = s.hold(&p.lease, func() { p.lease.at, p.lease.stated = p.addrs, r.stated })
 	}
 	if err != nil {
 		s.finish(p, 0, 0, err)
@@ -92,18 +99,18 @@ func (s *Server) guard(list *allowlist.List, p *passage, addrs []netip.Addr) (re
 
 // admitOpening checks the host that a client states inside a connection to d.
 // What is listed is not reported, since the connection itself already was.
-func (s *Server) admitOpening(d allowlist.Dest, via event.Via, host string) error {
+func (s *Server) admitOpening(d allowlist.Dest, via event.Via, host string) (allowlist.Dest, error) {
 	stated, err := allowlist.NewDest(host, d.Port())
 	if err != nil {
-		return s.malformed(host, via)
+		return stated, s.malformed(host, via)
 	}
 	if stated = s.names.real(stated); stated == d {
-		return nil
+		return stated, nil
 	}
 	if decision := s.policy.Load().DecideOpening(d, stated); !decision.Allowed || decision.Unlisted {
-		return s.decided(stated, via, decision)
+		return stated, s.decided(stated, via, decision)
 	}
-	return nil
+	return stated, nil
 }
 
 // decided reports a decision, and returns a *denial if it is one.
@@ -145,6 +152,7 @@ func (s *Server) parseDest(hostport string, via event.Via) (allowlist.Dest, erro
 
 // finish reports the end of a passage.
 func (s *Server) finish(p *passage, sent, received int64, err error) {
+	err = cmp.Or(s.release(&p.lease), err)
 	e := event.Close{Host: p.dest.Host(), Port: p.dest.Port(), Sent: sent, Received: received, Millis: time.Since(p.start).Milliseconds()}
 	if err != nil && !errors.Is(err, context.Canceled) {
 		var outer *upstream.Error

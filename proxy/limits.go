@@ -37,6 +37,9 @@ const (
 	drainQuiet = time.Second
 	drainStall = 10 * time.Second
 	drainLimit = time.Minute
+	// silentGrace is how long Shutdown waits for the first byte of a client,
+	// whose request may be on its way.
+	silentGrace = time.Second
 	// pipeIdle is how long a tunnel keeps its pipe after the last byte.
 	pipeIdle = 100 * time.Millisecond
 	// acceptRetry is the pause after accept fails, as for want of descriptors.

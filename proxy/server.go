@@ -40,18 +40,31 @@ type Options struct {
 	SyntheticRange netip.Prefix
 	// Report is called for each decision and each close, from many goroutines.
 	Report func(event.Event)
+
+	// AllowClient says whether an address may use the HTTP, CONNECT and SOCKS5
+	// doors. Nil means that all may.
+	AllowClient func(netip.Addr) bool
+	// Login checks the user and password given at those doors, which are empty
+	// if the client gave none. Nil means that none are needed.
+	Login func(client netip.Addr, user, password string) bool
+	// Avoid holds other listeners of this process, which no rule opens to clients.
+	Avoid []netip.AddrPort
 }
 
 // Server denies everything until [Server.SetPolicy]. Each Serve method returns
 // at once and takes over its listener, which [Server.Close] closes.
 type Server struct {
 	policy atomic.Pointer[allowlist.List]
+	leases leases
 	report func(event.Event)
 	router *upstream.Router
 	dialer *dialer
 	names  *syntheticNames
 	via    string // marks this server's requests to an outer proxy, to detect loops
 	web    func() *webDoor
+
+	allowClient func(netip.Addr) bool
+	login       func(client netip.Addr, user, password string) bool
 
 	handshakeTimeout, idleTimeout time.Duration
 
@@ -61,6 +74,7 @@ type Server struct {
 	acceptor sync.WaitGroup
 	unsent   sync.WaitGroup // clients whose bytes have not all been passed on
 	progress atomic.Int64   // moves whenever a client's bytes are passed on
+	vacated  chan struct{}  // gets a token when the last client has gone
 
 	mu        sync.Mutex
 	listeners []*net.TCPListener
@@ -89,6 +103,13 @@ func New(o Options) (*Server, error) {
 		handshakeTimeout: handshakeTimeout,
 		idleTimeout:      idleTimeout,
 		clients:          map[*client]struct{}{},
+		leases:           leases{open: map[*lease]struct{}{}},
+		vacated:          make(chan struct{}, 1),
+		allowClient:      o.AllowClient,
+		login:            o.Login,
+	}
+	for _, listener := range o.Avoid {
+		s.dialer.avoid(netip.AddrPortFrom(listener.Addr().Unmap().WithZone(""), listener.Port()))
 	}
 	if s.report == nil {
 		s.report = func(event.Event) {}
@@ -99,9 +120,6 @@ func New(o Options) (*Server, error) {
 	s.SetPolicy(allowlist.New(allowlist.Options{}))
 	return s, nil
 }
-
-// SetPolicy replaces the rules for new connections and requests.
-func (s *Server) SetPolicy(list *allowlist.List) { s.policy.Store(list) }
 
 // Upstream names the outer proxies without their credentials, or returns "".
 func (s *Server) Upstream() string { return s.router.String() }

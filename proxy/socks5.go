@@ -17,12 +17,16 @@ func (s *Server) serveSOCKS5(c *client) {
 	methods, err := socks.ReadCounted(c)
 	switch {
 	case err != nil:
-	case bytes.IndexByte(methods, socks.NoAuth) >= 0:
+	case bytes.IndexByte(methods, socks.NoAuth) >= 0 && s.logsIn(c, "", ""):
 		_, err = c.conn.Write([]byte{socks.Version, socks.NoAuth})
 	case bytes.IndexByte(methods, socks.Password) >= 0:
-		err = ignorePassword(c)
+		err = s.checkPassword(c)
 	default:
 		c.closeWith([]byte{socks.Version, socks.NoAcceptable})
+		return
+	}
+	if errors.Is(err, errLogin) {
+		c.closeWith([]byte{socks.PasswordVersion, socks.GeneralFailure})
 		return
 	}
 	if err != nil {
@@ -53,21 +57,28 @@ func (s *Server) serveSOCKS5(c *client) {
 	})
 }
 
-// ignorePassword serves a client that insists on logging in, such as one set up
-// for the outer proxy.
-func ignorePassword(c *client) error {
+// checkPassword returns errLogin, and leaves the answer to the caller, if the
+// password is wrong. Where none is needed any will do, for a client that insists
+// on logging in, such as one set up for the outer proxy.
+func (s *Server) checkPassword(c *client) error {
 	if _, err := c.conn.Write([]byte{socks.Version, socks.Password}); err != nil {
 		return err
 	}
 	if _, err := io.ReadFull(c, make([]byte, 1)); err != nil {
 		return err
 	}
-	for range 2 { // user, password
-		if _, err := socks.ReadCounted(c); err != nil {
-			return err
-		}
+	user, err := socks.ReadCounted(c)
+	if err != nil {
+		return err
 	}
-	_, err := c.conn.Write([]byte{socks.PasswordVersion, socks.Succeeded})
+	password, err := socks.ReadCounted(c)
+	if err != nil {
+		return err
+	}
+	if !s.logsIn(c, string(user), string(password)) {
+		return errLogin
+	}
+	_, err = c.conn.Write([]byte{socks.PasswordVersion, socks.Succeeded})
 	return err
 }
 

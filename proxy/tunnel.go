@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -37,14 +39,33 @@ func (s *Server) tunnel(c *client, r request, refuse func(error), accept func())
 		refuse(err)
 		return
 	}
-	origin, err := s.open(s.ctx, p)
+	origin, err := s.openTunnel(c, p)
 	if err != nil {
+		err = cmp.Or(s.release(&p.lease), err)
 		s.finish(p, 0, 0, err)
 		refuse(err)
 		return
 	}
 	accept()
 	s.relay(c, origin, p, true)
+}
+
+// openTunnel dials for p, and gives up if a new policy refuses it meanwhile.
+func (s *Server) openTunnel(c *client, p *passage) (stream, error) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	if err := s.hold(&p.lease, func() { p.lease.cut = cancel }); err != nil {
+		return nil, err
+	}
+	origin, err := s.open(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.holdTunnel(p, c, origin); err != nil {
+		reset(origin)
+		return nil, err
+	}
+	return origin, nil
 }
 
 // relay returns at once. The directions get new goroutines, whose stacks are
@@ -122,10 +143,14 @@ func (t *tunnel) sendOpening(check bool) error {
 	case err != nil:
 		return err
 	}
-	for _, host := range hosts {
-		if err := c.server.admitOpening(p.dest, p.via, host); err != nil {
+	stated := make([]allowlist.Dest, len(hosts))
+	for i, host := range hosts {
+		if stated[i], err = c.server.admitOpening(p.dest, p.via, host); err != nil {
 			return err
 		}
+	}
+	if err := c.server.hold(&p.lease, func() { p.lease.stated = stated }); err != nil {
+		return err
 	}
 	return flush()
 }

@@ -7,7 +7,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +21,7 @@ import (
 type webDoor struct {
 	server     *Server
 	goproxy    *goproxy.ProxyHttpServer
+	http       *http.Server
 	transport  *http.Transport
 	forwarders map[*upstream.Proxy]*upstream.Forwarder
 	arrivals   chan *webConn
@@ -68,7 +68,7 @@ func (s *Server) newWebDoor() *webDoor {
 		return resp
 	})
 
-	server := &http.Server{
+	d.http = &http.Server{
 		Handler:                      d,
 		ReadHeaderTimeout:            s.handshakeTimeout,
 		IdleTimeout:                  s.idleTimeout,
@@ -86,7 +86,7 @@ func (s *Server) newWebDoor() *webDoor {
 		},
 	}
 	s.running.Go(func() {
-		_ = server.Serve(d) // until Accept fails
+		_ = d.http.Serve(d) // until Accept fails
 		d.transport.CloseIdleConnections()
 		for _, f := range d.forwarders {
 			f.CloseIdleConnections()
@@ -125,7 +125,7 @@ func (d *webDoor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if err := conn.hijack(w); err == nil {
-		d.server.connect(conn.client, r.RequestURI, strings.Join(r.Header.Values("Via"), ", "))
+		d.server.connect(conn.client, r.RequestURI, r.Header.Values("Via"), r.Header.Values("Proxy-Authorization"))
 	}
 }
 
@@ -144,11 +144,17 @@ func (d *webDoor) transportFor(p *passage) http.RoundTripper {
 
 // dial ignores the transport's address, and goes where the gate said.
 func (d *webDoor) dial(ctx context.Context, _, _ string) (net.Conn, error) {
-	conn, err := d.server.open(d.server.ctx, exchangeOf(ctx).passage)
+	s, p := d.server, exchangeOf(ctx).passage
+	conn, err := s.open(s.ctx, p)
 	if err != nil {
 		return nil, err
 	}
-	return &pooledConn{stream: conn}, nil
+	c := &pooledConn{stream: conn, server: s, lease: lease{to: p.dest}}
+	if err := s.hold(&c.lease, func() { c.lease.at, c.lease.cut = p.dialled(conn), func() { reset(conn) } }); err != nil {
+		reset(conn)
+		return nil, err
+	}
+	return c, nil
 }
 
 // webConn is a client in the hands of net/http.
