@@ -1,7 +1,7 @@
 package main
 
 import (
-	"fmt"
+	"context"
 	"os"
 	"os/signal"
 	"syscall"
@@ -9,10 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/journal"
-	"github.com/postern/postern/internal/upstream"
-	"github.com/postern/postern/proxy"
+	"github.com/postern/postern/internal/service"
 )
 
 func serveCommand() *cobra.Command {
@@ -20,7 +17,10 @@ func serveCommand() *cobra.Command {
 		Use:   "serve [flags]",
 		Short: "Offer the allowlisting proxy on its own",
 		Long: `Offer the allowlisting proxy on its own: HTTP, CONNECT and SOCKS5 on one port.
-Nothing makes a client use it; that is for a firewall or an outer sandbox to do.`,
+Nothing makes a client use it; that is for a firewall or an outer sandbox to do.
+
+SIGHUP reloads the policy and reopens the log. SIGTERM lets open connections end.
+Listening beyond loopback needs --allow-client or --client-credentials.`,
 		Example:               "  postern serve --allow github.com --listen 127.0.0.1:8877",
 		Args:                  cobra.NoArgs,
 		DisableFlagsInUseLine: true,
@@ -31,53 +31,35 @@ Nothing makes a client use it; that is for a firewall or an outer sandbox to do.
 }
 
 func serve(cmd *cobra.Command, _ []string) error {
-	cfg, err := config.Load(cmd.Flags(), os.Environ())
-	if err != nil {
-		return err
-	}
-	list := newList(cfg)
-	for _, s := range list.Datagrams() {
-		if s.Allowed {
-			return fmt.Errorf("the rule %s needs postern run --mode slirp: the proxy carries no datagrams", s.Rule)
-		}
-	}
-	options := journal.Options{Messages: os.Stderr, Quiet: cfg.Quiet, Verbose: cfg.Verbose}
-	if cfg.Log != "" {
-		log, err := journal.OpenLog(cfg.Log)
-		if err != nil {
-			return err
-		}
-		defer log.Close()
-		options.Log = log
-	}
-	files, err := upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA)
-	if err != nil {
-		return err
-	}
-	j := journal.New(options)
-	server, err := proxy.New(proxy.Options{
-		Upstream: cfg.Upstream, NoProxy: cfg.NoProxy, Env: os.Environ(), UpstreamTimeout: cfg.UpstreamTimeout, Report: j.Record,
-		UpstreamCredentials: files.Credentials, UpstreamCA: files.CA,
-	})
-	if err != nil {
-		return err
-	}
-	server.SetPolicy(list)
-
 	surviveClosedPipes()
-	stopped, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	j.Record(event.Start{Mode: "serve", Skipped: []event.Skipped{}, Upstream: server.Upstream(), Audit: cfg.Audit, Allow: ruleTexts(cfg.Allow), Deny: ruleTexts(cfg.Deny)})
-	addr, err := server.Listen(cfg.Listen)
+	// A reload that is asked for during the start, or during another, follows it.
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+	stops := make(chan os.Signal, 2)
+	s, err := service.Start(service.Options{
+		Load:    func() (*config.Config, error) { return config.Load(cmd.Flags(), os.Environ()) },
+		Sources: func() []string { return service.Sources(cmd.Flags(), os.Getenv) },
+		// Not sooner: a start that waits for a pipe must stay interruptible.
+		BeforeListen: func() { signal.Notify(stops, os.Interrupt, syscall.SIGTERM) },
+		List:         newList, Env: os.Environ(), Messages: os.Stderr, Version: version(),
+	}, exitFailed)
 	if err != nil {
-		j.End(exitFailed)
 		return err
 	}
-	if !cfg.Quiet {
-		j.Warn("listening on " + addr.String())
-	}
-	<-stopped.Done()
-	server.Close()
-	j.End(0)
+
+	// Both goroutines end with the process.
+	go func() {
+		for range reloads {
+			s.Reload()
+		}
+	}()
+	<-stops
+	patience, endNow := context.WithCancel(cmd.Context())
+	defer endNow()
+	go func() {
+		<-stops
+		endNow()
+	}()
+	s.Stop(patience)
 	return nil
 }

@@ -20,6 +20,11 @@ func serve(t *testing.T, s setup, addr string, flags ...string) (*dialogue, clie
 	t.Helper()
 	d := converse(t, s.user.Command(t, testenv.Postern(t), append([]string{"serve"}, flags...)...))
 	d.expect(addr)
+	return d, clientAt(t, addr)
+}
+
+// clientAt returns a client on the host, of the proxy at addr.
+func clientAt(t *testing.T, addr string) client {
 	dial := func(network, address string) (net.Conn, error) {
 		conn, err := net.Dial(network, address)
 		if err != nil {
@@ -28,14 +33,14 @@ func serve(t *testing.T, s setup, addr string, flags ...string) (*dialogue, clie
 		t.Cleanup(func() { conn.Close() })
 		return conn, conn.SetDeadline(time.Now().Add(patience))
 	}
-	return d, client{dial, addr}
+	return client{dial, addr}
 }
 
 func TestServe(t *testing.T) {
 	eachUser(t, "", func(t *testing.T, s setup) {
 		allowed, denied := testenv.NewOrigin(t).HTTP(nil), testenv.NewOrigin(t).HTTP(nil)
 		addr, log := "127.0.0.1:"+newPort(), tempPath(t, "log")
-		d, c := serve(t, s, addr, "--listen", addr, "--allow", allowed.Name, "--log", log)
+		d, c := serve(t, s, addr, "--listen", addr, "--allow", allowed.Name, "--log", log, "--drain-timeout", "50ms")
 		c.wantReach(t, allowed, allowed.Name, proxyDoors...)
 		c.wantRefused(t, denied.Name, proxyDoors...)
 		wantUnknown(t, denied)
@@ -43,7 +48,7 @@ func TestServe(t *testing.T) {
 		c.mustOpen(t, viaConnect, allowed.Name+":443") // an open tunnel does not keep it alive
 		must(t, d.process.Signal(unix.SIGTERM))
 		got := d.end()
-		if got.Status != 0 && got.Signal != unix.SIGTERM {
+		if got.Status != 0 {
 			t.Error(got)
 		}
 		wantContains(t, got.Stdout, "postern: blocked "+denied.Name+":443")

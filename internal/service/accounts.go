@@ -1,0 +1,85 @@
+package service
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// accounts are the digests of the logins that clients may use. Nil demands none.
+type accounts [][sha256.Size]byte
+
+func digest(user, password string) [sha256.Size]byte {
+	return sha256.Sum256(fmt.Appendf(nil, "%d:%s%s", len(user), user, password))
+}
+
+// match takes a time that tells nothing of the accounts but their number.
+func (a accounts) match(user, password string) bool {
+	given, found := digest(user, password), 0
+	for _, account := range a {
+		found |= subtle.ConstantTimeCompare(account[:], given[:])
+	}
+	return found == 1
+}
+
+// readAccounts quotes the file in no error, nor a path that may be a password.
+func readAccounts(path string) (a accounts, err error) {
+	data, err := readBounded(path, maxAccountsFile)
+	switch {
+	case err != nil && strings.Contains(path, ":"):
+		return nil, fmt.Errorf("--client-credentials takes a file that holds USER:PASSWORD, and cannot read this one: %w", err)
+	case err != nil:
+		return nil, fmt.Errorf("--client-credentials: cannot read %q: %w", path, err)
+	}
+	if a, err = parseAccounts(string(data)); err != nil {
+		return nil, fmt.Errorf("--client-credentials: %q: %w", path, err)
+	}
+	return a, nil
+}
+
+func parseAccounts(text string) (a accounts, err error) {
+	number := 0
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		number++
+		if line = strings.Trim(line, " \t\r\n"); line == "" || line[0] == '#' {
+			continue
+		}
+		switch user, password, _ := strings.Cut(line, ":"); {
+		case !utf8.ValidString(line) || strings.ContainsFunc(line, unicode.IsControl):
+			return nil, fmt.Errorf("line %d is not plain text; save the file as UTF-8", number)
+		case user == "" || password == "":
+			return nil, fmt.Errorf("line %d: want USER:PASSWORD, neither of them empty", number)
+		case max(len(user), len(password)) > maxCredential:
+			return nil, fmt.Errorf("line %d: SOCKS5 carries no user or password of more than %d bytes", number, maxCredential)
+		default:
+			a = append(a, digest(user, password))
+		}
+	}
+	if a == nil {
+		return nil, errors.New("the file holds no USER:PASSWORD")
+	}
+	return a, nil
+}
+
+// readBounded leaves the path out of its errors.
+func readBounded(path string, limit int) (data []byte, err error) {
+	f, err := os.Open(path)
+	if err == nil {
+		defer f.Close()
+		data, err = io.ReadAll(io.LimitReader(f, int64(limit)+1))
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, pathErr.Err
+	}
+	if len(data) > limit {
+		return nil, fmt.Errorf("it is larger than %d MiB", limit>>20)
+	}
+	return data, err
+}

@@ -1,0 +1,58 @@
+package service
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+)
+
+// allowClient makes no exception for loopback, where a port forwarder or a
+// sidecar makes anyone seem to be.
+func (s *Service) allowClient(addr netip.Addr) bool {
+	ranges := s.current.Load().AllowClient
+	if len(ranges) == 0 || slices.ContainsFunc(ranges, func(p netip.Prefix) bool { return p.Contains(addr) }) {
+		return true
+	}
+	s.metrics.strangers.Add(1)
+	s.tellRefusal(fmt.Sprintf("refused the client %s; to allow it: --allow-client %[1]s", addr))
+	return false
+}
+
+func (s *Service) login(addr netip.Addr, user, password string) bool {
+	accounts := s.current.Load().accounts
+	if accounts == nil || accounts.match(user, password) {
+		return true
+	}
+	// Many clients try without a password first, which is no failure.
+	if user != "" || password != "" {
+		s.metrics.badLogins.Add(1)
+		s.tellRefusal(fmt.Sprintf("refused the client %s: wrong user or password", addr))
+	}
+	return false
+}
+
+// refusals are the lines about clients that have been printed since the last reload.
+type refusals struct {
+	mu   sync.Mutex
+	told []string
+}
+
+func (r *refusals) forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.told = nil
+}
+
+func (s *Service) tellRefusal(text string) {
+	r := &s.refused
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.told) > maxRefusals || slices.Contains(r.told, text) {
+		return
+	}
+	if r.told = append(r.told, text); len(r.told) > maxRefusals {
+		text = fmt.Sprintf("more than %d clients were refused; the rest are only counted in /metrics", maxRefusals)
+	}
+	s.inform(text)
+}

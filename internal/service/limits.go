@@ -1,0 +1,34 @@
+package service
+
+import "time"
+
+const (
+	// loadTimeout bounds a reload's reading, as from a file server that is down.
+	loadTimeout = 10 * time.Second
+	// closeTimeout bounds the last lines of the log, whose reader may have stalled.
+	closeTimeout = 2 * time.Second
+	// adminTimeout bounds a request to the admin port, and its answer.
+	adminTimeout = 10 * time.Second
+	// adminIdle outlasts the usual interval between scrapes.
+	adminIdle = 2 * time.Minute
+	// maxAdminHeader is ample for a probe or a scraper with a bearer token.
+	maxAdminHeader = 16 << 10
+	// maxAccountsFile holds thousands of accounts, and ends the reading of a device.
+	maxAccountsFile = 1 << 20
+	// maxDocument is the most that package config reads of a file.
+	maxDocument = 16 << 20
+	// maxCredential is the longest user or password that SOCKS5 can carry.
+	maxCredential = 255
+	// maxRefusals bounds the lines, and so the memory, that strangers can cause.
+	maxRefusals = 100
+)
+
+// within receives from c, unless that takes longer than limit.
+func within[T any](limit time.Duration, c <-chan T) (value T, inTime bool) {
+	select {
+	case value = <-c:
+		return value, true
+	case <-time.After(limit):
+		return value, false
+	}
+}
