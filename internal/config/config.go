@@ -18,7 +18,7 @@ import (
 // Config holds every setting, whichever command asked for it.
 type Config struct {
 	// Allow and Deny hold the rules of all layers. Allow ends with those of
-	// the allow_file lists.
+	// the allow_file lists and the presets.
 	Allow, Deny  []allowlist.Rule
 	AllowPrivate bool
 	Audit        bool

@@ -111,6 +111,10 @@ func TestLoad(t *testing.T) {
 				c.AllowClient = append(c.AllowClient, netip.MustParsePrefix(text))
 			}
 		}},
+		{"presets add up", input{config: "preset: [openai]", env: words("POSTERN_PRESET=Gemini"), args: words("--preset anthropic,openai")},
+			func(c *Config) {
+				c.Allow = rules("api.openai.com", "generativelanguage.googleapis.com", "api.anthropic.com", "api.openai.com")
+			}},
 		{"bare IPv6", input{config: "allow:\n- [2001:db8::1]\n- 2001:db8::/32\ndeny: [2001:db8::2]"},
 			func(c *Config) { c.Allow, c.Deny = rules("[2001:db8::1]", "2001:db8::/32"), rules("2001:db8::2") }},
 		{"alias and block text", input{config: "allow: &both |\n  *.a.test # why\n  b.test\ndeny: *both"},
@@ -196,6 +200,8 @@ func TestErrors(t *testing.T) {
 		{args("--setup-timeout", "0s"), "--setup-timeout: want a positive duration"},
 		{args("--allow-client", "a.test"), "--allow-client: want an address or a range"},
 		{args("--allow-client", ""), "--allow-client: want an address or a range"},
+		{config("preset: [npm, pipy]"), `c.yaml:1: preset: unknown preset "pipy"; did you mean "pypi"?`},
+		{args("--preset", ""), "--preset: want the name of a preset"},
 		{args("--listen", "8877"), "want an address and port"},
 		{args("--synthetic-range", "2001:db8::/32"), "want an IPv4 range"},
 		{args("--synthetic-range", "203.0.113.0/25"), "from /8 to /24"},

@@ -24,11 +24,7 @@ func decode(data []byte) (string, error) {
 		if len(data)%2 != 0 {
 			return "", errNotText
 		}
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		text = string(utf16.Decode(units))
+		text = fromUTF16(data, order)
 	}
 	if strings.Contains(text, "\x00") {
 		return "", errNotText
@@ -50,6 +46,14 @@ func decode(data []byte) (string, error) {
 		}
 	}
 	return clean.String(), nil
+}
+
+func fromUTF16(data []byte, order binary.ByteOrder) string {
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	return string(utf16.Decode(units))
 }
 
 // utf16Order returns the byte order of UTF-16 data, and nil for other data.
