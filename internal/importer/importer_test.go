@@ -1,0 +1,208 @@
+package importer
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+	"pgregory.net/rapid"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/config"
+)
+
+func must(t rapid.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// load reads a policy's YAML as postern would, and returns its decisions.
+func load(t rapid.TB, p *Policy) func(dest string) bool {
+	cfg, err := config.Load(pflag.NewFlagSet("", pflag.ContinueOnError), []string{"POSTERN_POLICY=" + p.YAML()})
+	must(t, err)
+	list := allowlist.New(allowlist.Options{Allow: cfg.Allow, Deny: cfg.Deny, AllowPrivate: cfg.AllowPrivate, Unlisted: cfg.Audit})
+	return func(dest string) bool {
+		d, err := allowlist.ParseDest(dest)
+		must(t, err)
+		return list.Decide(d).Allowed
+	}
+}
+
+const stockConf = `acl localnet src 10.0.0.0/8 # a comment
+acl SSL_ports port 443
+acl Safe_ports port 80 443 1025-65535
+http_access deny !Safe_ports
+http_access deny CONNECT !SSL_ports
+http_access allow localhost manager
+http_access deny manager
+http_access deny to_localhost
+include conf.d/*.conf
+http_access allow localhost
+http_access deny all
+http_port 3128
+`
+
+const workflow = `on: push
+jobs:
+  build:
+    steps:
+      - uses: step-security/harden-runner@v2
+        with: &inputs
+          egress-policy: block
+          allowed-endpoints: >
+            a.test:443
+            # gone.test:443
+            b.test:22
+      - uses: other/action@v1
+        with: {allowed-endpoints: other.test}
+  test:
+    steps:
+      - {uses: step-security/harden-runner@v2, with: *inputs}
+`
+
+const auditJob = "  lint:\n    steps:\n      - uses: step-security/harden-runner@v2\n        with: {egress-policy: audit}\n"
+
+func TestImport(t *testing.T) {
+	const squid, runner = "squid", "harden-runner"
+	for _, tt := range []struct {
+		name, from, job, text string
+		allowed, denied       string
+		note, err             string
+	}{
+		{name: "list", from: squid, text: "# hosts\nA.test. # why\n.b.test 203.0.113.7\n2001:db8::1\n",
+			allowed: "a.test:22 b.test:443 x.y.b.test:1 203.0.113.7:8 [2001:db8::1]:22", denied: "x.a.test:443 ab.test:443"},
+		{name: "empty", from: squid, denied: "a.test:443"},
+		{name: "star", from: squid, text: "*.a.test\n*", denied: "x.a.test:443", note: "literally"},
+		{name: "loopback", from: squid, text: "localhost", denied: "localhost:22", note: "Squid's own machine"},
+		{name: "acl alone", from: squid, text: "acl ok dstdomain -n a.test \\\n# why\n  .b.test\nacl ok dstdomain \"my list\"",
+			allowed: "a.test:22 x.b.test:443 listed.test:443", note: "no http_access"},
+		{name: "stock", from: squid, text: stockConf,
+			allowed: "listed.test:80 x.listed.test:443", denied: "listed.test:22 listed.test:8080 other.test:443", note: "certain clients"},
+		{name: "blocklist", from: squid, text: "acl bad dstdomain .a.test\nhttp_access deny bad", allowed: "b.test:22", denied: "x.a.test:443"},
+		{name: "hole in a deny", from: squid, denied: "x.a.test:443", allowed: "b.test:443", note: "a deny always wins",
+			text: "acl ok dstdomain x.a.test\nacl bad dstdomain .a.test\nhttp_access allow ok\nhttp_access deny bad"},
+		{name: "regular expression", from: squid, allowed: "a.test:443", denied: "b.test:443", note: "in:4 denies all that it might",
+			text: "acl ok dstdomain a.test\nacl re dstdom_regex x\nhttp_access allow ok\nhttp_access deny re\nhttp_access allow all"},
+		{name: "addresses", from: squid, text: "acl net dst 203.0.113.0/24\nhttp_access deny net", allowed: "a.test:1", denied: "203.0.113.7:443", note: "addresses"},
+		{name: "commas", from: squid, text: "a.test\nb.test, c.test", err: `in:2: "b.test," is not a dstdomain`},
+		{name: "undefined", from: squid, text: "http_access deny bad", err: "not defined"},
+		{name: "missing list", from: squid, text: `acl a dstdomain "gone"`, err: `in:1: cannot read "gone"`},
+		{name: "missing include", from: squid, text: "include gone/*.conf", err: "cannot find"},
+		{name: "include loop", from: squid, text: "include in", err: "nested"},
+		{name: "conditional", from: squid, text: "if true\nhttp_access allow all\nendif", err: "cannot tell"},
+
+		{name: "endpoints", from: runner, text: "a.test B.test:80\n*.c.test:443 203.0.113.7:22 # why\n",
+			allowed: "a.test:443 b.test:80 x.y.c.test:443 203.0.113.7:22", denied: "a.test:80 b.test:443 c.test:443 x.a.test:443"},
+		{name: "glob", from: runner, text: "x-*.a.test", allowed: "x-1.a.test:443", denied: "x-1.2.a.test:443", note: "inside one label"},
+		{name: "inner star", from: runner, text: "x.*.a.test", denied: "y.z.a.test:443", note: "left out"},
+		{name: "workflow", from: runner, text: workflow, allowed: "a.test:443 b.test:22", denied: "gone.test:443 other.test:443", note: "in:10: "},
+		{name: "fragment", from: runner, text: "    allowed-endpoints:\n      a.test:443\n      b.test:80", allowed: "a.test:443 b.test:80"},
+		{name: "audit", from: runner, job: "lint", text: workflow + auditJob, allowed: "any.test:443"},
+		{name: "jobs differ", from: runner, text: workflow + auditJob, err: "--job: build, test, lint"},
+		{name: "no such job", from: runner, job: "x", text: workflow, err: "no job"},
+		{name: "no step", from: runner, text: "jobs: {}", err: "no step uses"},
+		{name: "expression", from: runner, text: "allowed-endpoints: ${{ vars.HOSTS }}", err: "expression"},
+		{name: "sequence", from: runner, text: "allowed-endpoints: [a.test]", err: "must be text"},
+		{name: "alias loop", from: runner, text: "jobs: &a {b: *a}", err: "contains itself"},
+		{name: "bad port", from: runner, text: "a.test\na.test:0", err: `in:2: "a.test:0" is not an endpoint`},
+		{name: "password", from: runner, text: "https://u:s3cret@a.test", err: "a word with @"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Chdir(t.TempDir())
+			must(t, os.Mkdir("conf.d", 0o700))
+			for name, text := range map[string]string{
+				"in": tt.text, "my list": ".listed.test",
+				"conf.d/a.conf": "acl ok dstdomain \"../my list\"\nhttp_access allow localnet ok",
+			} {
+				must(t, os.WriteFile(name, []byte(text), 0o600))
+			}
+			p, err := Squid("in")
+			if tt.from == runner {
+				p, err = HardenRunner("in", tt.job)
+			}
+			if tt.err != "" {
+				if err == nil || !strings.Contains(err.Error(), tt.err) {
+					t.Fatalf("got %v, want %q", err, tt.err)
+				}
+				return
+			}
+			must(t, err)
+			allows := load(t, p)
+			for want, dests := range map[bool]string{true: tt.allowed, false: tt.denied} {
+				for dest := range strings.FieldsSeq(dests) {
+					if allows(dest) != want {
+						t.Errorf("%s: want allowed=%v under:\n%s", dest, want, p.YAML())
+					}
+				}
+			}
+			if notes := strings.Join(p.Notes, "\n"); !strings.Contains(notes, tt.note) || tt.note == "" && notes != "" {
+				t.Errorf("want the note %q, got %q", tt.note, notes)
+			}
+		})
+	}
+}
+
+// The model takes the lines in order, as Squid does. The import is never wider,
+// and is the same unless it has a note.
+func TestSquidDecidesAsItsLinesDo(t *testing.T) {
+	t.Chdir(t.TempDir())
+	names := strings.Fields("test a.test b.test x.a.test y.a.test z.x.a.test")
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		must(t, seed.Set("1"))
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		type condition func(host string, port int) bool
+		conf := "acl tls port 443\nacl low port 1-1023\n"
+		acls := map[string]condition{
+			"all": func(string, int) bool { return true },
+			"tls": func(_ string, port int) bool { return port == 443 },
+			"low": func(_ string, port int) bool { return port < 1024 },
+		}
+		for _, name := range strings.Fields("p q r") {
+			values := rapid.SliceOfN(rapid.SampledFrom(append(strings.Fields(".test .a.test .x.a.test"), names...)), 1, 3).Draw(t, name)
+			conf += "acl " + name + " dstdomain " + strings.Join(values, " ") + "\n"
+			acls[name] = func(host string, _ int) bool {
+				return slices.ContainsFunc(values, func(v string) bool { return v == host || v[0] == '.' && strings.HasSuffix("."+host, v) })
+			}
+		}
+		var lines [][]string
+		for range rapid.IntRange(1, 5).Draw(t, "lines") {
+			line := append([]string{rapid.SampledFrom([]string{"allow", "deny"}).Draw(t, "action")},
+				rapid.SliceOfN(rapid.SampledFrom(strings.Fields("p q r !p !q tls !tls low all")), 1, 2).Draw(t, "terms")...)
+			conf += "http_access " + strings.Join(line, " ") + "\n"
+			lines = append(lines, line)
+		}
+		model := func(host string, port int) bool {
+			for _, line := range lines {
+				if !slices.ContainsFunc(line[1:], func(term string) bool {
+					name, negated := strings.CutPrefix(term, "!")
+					return acls[name](host, port) == negated
+				}) {
+					return line[0] == "allow"
+				}
+			}
+			return lines[len(lines)-1][0] == "deny"
+		}
+
+		must(t, os.WriteFile("in", []byte(conf), 0o600))
+		p, err := Squid("in")
+		must(t, err)
+		allows := load(t, p)
+		for _, name := range append(names, "example") {
+			for _, host := range []string{name, "new." + name} {
+				for _, port := range []int{22, 80, 443, 8080} {
+					got, want := allows(fmt.Sprint(host, ":", port)), model(host, port)
+					if got != want && (got || len(p.Notes) == 0) {
+						t.Fatalf("%s:%d: got %v from\n%s\n%s", host, port, got, conf, p.YAML())
+					}
+				}
+			}
+		}
+	})
+}
