@@ -1,0 +1,122 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/learn"
+	"github.com/postern/postern/sandbox"
+)
+
+func init() { moreCommands = append(moreCommands, learnCommand) }
+
+func learnCommand() *cobra.Command {
+	var path string
+	cmd := &cobra.Command{
+		Use:   "learn [flags] -o FILE -- COMMAND [ARG...]",
+		Short: "Run a command in an audit, and write the rules that it needs",
+		Long: `Run a command in an audit, and add the rules that it needed to FILE, a list for
+--allow-file. The command can reach any public host meanwhile: learn only from
+code that you trust. What FILE and the flags already allow is not written again.`,
+		Example: `  postern learn -o hosts.txt -- npm ci
+  postern run --allow-file hosts.txt --fail-on-deny -- npm ci`,
+		DisableFlagsInUseLine: true,
+		RunE:                  func(cmd *cobra.Command, args []string) error { return learnList(cmd, path, args) },
+	}
+	cmd.Flags().SetInterspersed(false) // what follows the command's name is the command's
+	cmd.Flags().StringVarP(&path, "output", "o", "", "add the rules to the list `FILE`, or create it")
+	config.AddFlags(cmd.Flags(), config.Run)
+	_ = cmd.Flags().MarkHidden("audit") // always on
+	return cmd
+}
+
+func learnList(cmd *cobra.Command, path string, args []string) error {
+	if path == "" || path == "-" {
+		return errors.New("name the file to write with -o; the output is the command's\nusage: postern " + cmd.Use)
+	}
+	cfg, err := config.Load(cmd.Flags(), os.Environ())
+	if err != nil {
+		return err
+	}
+	file, err := learn.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	hasOtherRules := len(cfg.Allow) > 0
+	cfg.Audit, cfg.Allow = true, append(cfg.Allow, file.Rules...)
+
+	var recorder learn.Recorder
+	result, err := runSandbox(cmd, cfg, args, &recorder)
+	if err != nil {
+		return err
+	}
+	lesson, edited := recorder.Lesson(), file.Edited()
+	if err := file.Save(lesson); err != nil {
+		for _, rule := range lesson.Rules {
+			err = fmt.Errorf("%w\nlearned: %s", err, rule.Text)
+		}
+		return err
+	}
+
+	var lines []string
+	if !cfg.Quiet {
+		lines = append(lines, describeLesson(lesson, path))
+		if hasOtherRules {
+			lines = append(lines, "the list leaves out what the other settings allow: give them to postern run too")
+		}
+	}
+	if edited {
+		lines = append(lines, path+" changed during the run; those changes are discarded")
+	}
+	for _, line := range append(lines, lessonGaps(lesson, result)...) {
+		fmt.Fprintln(os.Stderr, "postern: "+event.Printable(line))
+	}
+	return exitLike(result, cfg)
+}
+
+func describeLesson(lesson learn.Lesson, path string) string {
+	if len(lesson.Rules) == 0 {
+		return "no new rules for " + path
+	}
+	text := fmt.Sprintf("added %d rules to %s", len(lesson.Rules), path)
+	if len(lesson.Rules) == 1 {
+		text = strings.Replace(text, "rules", "rule", 1)
+	}
+	doubtful := 0
+	for _, rule := range lesson.Rules {
+		if len(rule.Review) > 0 {
+			doubtful++
+		}
+	}
+	if doubtful > 0 {
+		text += fmt.Sprintf(", %d marked for review", doubtful)
+	}
+	return text
+}
+
+// lessonGaps returns the reasons why the list may not be enough.
+func lessonGaps(lesson learn.Lesson, result sandbox.Result) (gaps []string) {
+	if len(lesson.Denied) > 0 {
+		gaps = append(gaps, `what was blocked is not learned: see the list's "not learned" comments`)
+	}
+	if lesson.Incomplete {
+		gaps = append(gaps, "the list is incomplete: the command used too many destinations to record")
+	}
+	switch result.Mode {
+	case "off":
+		gaps = append(gaps, "the list is incomplete: mode off sees no traffic")
+	case "proxy":
+		gaps = append(gaps, "the list may be incomplete: mode proxy sees only clients that read the proxy variables")
+	}
+	if result.ExitCode != 0 {
+		gaps = append(gaps, fmt.Sprintf("the command failed (status %d); the list was written, but may be incomplete", result.ExitCode))
+	}
+	return gaps
+}

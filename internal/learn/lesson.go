@@ -1,0 +1,110 @@
+package learn
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
+)
+
+// A Lesson is what one run adds to a list.
+type Lesson struct {
+	Rules  []Rule           // sorted
+	Denied []event.Decision // blocked even in the audit, one for each destination, sorted
+	// Incomplete is set if the run had more destinations than are recorded.
+	Incomplete bool
+}
+
+// A Rule is one learned rule.
+type Rule struct {
+	Text   string
+	Review []string // why a person should look at it
+	dest   allowlist.Dest
+}
+
+// Lesson returns what the run has needed so far.
+func (r *Recorder) Lesson() Lesson {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	lesson := Lesson{Incomplete: r.overflow}
+	blocked, reached := map[string]bool{}, map[string]bool{}
+	for _, key := range slices.Sorted(maps.Keys(r.denied)) {
+		d := r.denied[key]
+		lesson.Denied = append(lesson.Denied, d)
+		blocked[d.Host] = true
+	}
+	for text, dest := range r.needed {
+		rule := Rule{Text: text, Review: doubts(dest), dest: dest}
+		if blocked[dest.Host()] {
+			rule.Review = append(rule.Review, "other attempts on this host were blocked")
+		}
+		lesson.Rules = append(lesson.Rules, rule)
+		reached[dest.Host()] = true
+	}
+	// An unlisted lookup is a denial under enforcement, so it needs a rule. But
+	// an exact name opens private addresses: one that the guard stopped, or may
+	// have stopped unrecorded, must not get its rule this way.
+	for name, dest := range r.lookedUp {
+		if !reached[name] && !blocked[name] && !r.overflow {
+			lesson.Rules = append(lesson.Rules, Rule{Text: name, Review: append(doubts(dest), "looked up, never connected to"), dest: dest})
+		}
+	}
+	slices.SortFunc(lesson.Rules, func(a, b Rule) int { return strings.Compare(a.Text, b.Text) })
+	return lesson
+}
+
+// lines returns what to add to a list whose text is old, in ASCII.
+func (l Lesson) lines(old string) []string {
+	var lines []string
+	for _, rule := range l.Rules {
+		line := rule.Text
+		if len(rule.Review) > 0 {
+			line += "  # review: " + strings.Join(rule.Review, "; ")
+		}
+		lines = append(lines, line)
+	}
+	lines = append(lines, suggestPresets(l.Rules)...)
+	lines = append(lines, suggestWildcards(l.Rules)...)
+
+	// The reason may name an address that changes from run to run, so the
+	// destination alone says whether a denial is already there.
+	const prefix = "# not learned: "
+	noted := map[string]bool{}
+	for line := range strings.Lines(old) {
+		if rest, ok := strings.CutPrefix(strings.TrimSpace(line), prefix); ok {
+			dest, _, _ := strings.Cut(rest, " ")
+			noted[dest] = true
+		}
+	}
+	for _, d := range l.Denied {
+		if dest := strings.ReplaceAll(ascii(shownDest(d)), " ", `\x20`); !noted[dest] {
+			lines = append(lines, prefix+dest+" "+ascii(whyDenied(d)))
+		}
+	}
+	return lines
+}
+
+func whyDenied(d event.Decision) string {
+	text := fmt.Sprintf("was blocked (%s)", d.Reason)
+	switch {
+	case d.Needs != "":
+		return text + "; to allow it, add the line: " + d.Needs
+	case d.Rule != "":
+		return text + " by " + d.Rule
+	}
+	return text
+}
+
+// ascii escapes what could end a comment, or differ between encodings.
+func ascii(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }) {
+		return text
+	}
+	quoted := strconv.QuoteToASCII(text)
+	return quoted[1 : len(quoted)-1]
+}

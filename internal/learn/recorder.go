@@ -1,0 +1,76 @@
+// Package learn turns the log of an audited run into the least list of rules
+// under which that run passes, and adds it to a list file. It runs nothing itself.
+package learn
+
+import (
+	"encoding/json"
+	"sync"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
+)
+
+// maxHosts bounds the memory that a command can take by inventing destinations.
+// A longer list could not be reviewed anyway.
+const maxHosts = 10_000
+
+// A Recorder collects the decisions of a run. The zero value is ready to use.
+type Recorder struct {
+	mu       sync.Mutex
+	needed   map[string]allowlist.Dest // by the rule that allows it
+	lookedUp map[string]allowlist.Dest // by name
+	denied   map[string]event.Decision // by destination
+	overflow bool
+}
+
+// Write takes one line of the log. It never fails.
+func (r *Recorder) Write(line []byte) (int, error) {
+	var e struct {
+		Event string `json:"event"`
+		event.Decision
+	}
+	if json.Unmarshal(line, &e) == nil && e.Event == e.Kind() {
+		r.record(e.Decision)
+	}
+	return len(line), nil
+}
+
+func (r *Recorder) record(d event.Decision) {
+	if d.Verdict == event.Allow {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.needed == nil {
+		r.needed, r.lookedUp, r.denied = map[string]allowlist.Dest{}, map[string]allowlist.Dest{}, map[string]event.Decision{}
+	}
+	dest, err := allowlist.NewDest(d.Host, d.Port)
+	kept := false
+	switch {
+	case d.Verdict != event.Audit || d.UDP || d.Needs == "" || err != nil:
+		kept = keep(r.denied, shownDest(d), d)
+	case d.Port == 0:
+		kept = keep(r.lookedUp, dest.Host(), dest)
+	default:
+		kept = keep(r.needed, d.Needs, dest)
+	}
+	r.overflow = r.overflow || !kept
+}
+
+// keep stores the first value for each key, and reports false if there is no room.
+func keep[T any](m map[string]T, key string, value T) bool {
+	if _, ok := m[key]; !ok {
+		if len(m) >= maxHosts {
+			return false
+		}
+		m[key] = value
+	}
+	return true
+}
+
+func shownDest(d event.Decision) string {
+	if d.UDP {
+		return "udp://" + d.Dest()
+	}
+	return d.Dest()
+}
