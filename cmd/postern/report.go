@@ -4,11 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/report"
 )
+
+// reportMemory hurries the collector when the tables are full and lines are
+// long, which would otherwise double the heap.
+const reportMemory = 64 << 20
 
 func init() { moreCommands = append(moreCommands, reportCommand) }
 
@@ -39,6 +44,7 @@ func writeReport(logs []string, formatName string) error {
 	if len(logs) == 0 {
 		return errors.New("no log was given\nname a file that --log wrote, or - for standard input")
 	}
+	debug.SetMemoryLimit(min(reportMemory, debug.SetMemoryLimit(-1)))
 	var tally report.Tally
 	for _, path := range logs {
 		if err := tallyLog(&tally, path); err != nil {

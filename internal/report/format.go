@@ -2,7 +2,6 @@ package report
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 )
@@ -34,12 +33,7 @@ func (r *Report) Write(w io.Writer, format Format) error {
 	out := printer{bufio.NewWriter(w)}
 	switch format {
 	case JSON:
-		enc := json.NewEncoder(out)
-		enc.SetIndent("", "  ")
-		enc.SetEscapeHTML(false) // which could make each name six times as long
-		if err := enc.Encode(r); err != nil {
-			return err
-		}
+		r.writeJSON(out)
 	case HTML:
 		r.writeHTML(out)
 	case Markdown:

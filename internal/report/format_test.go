@@ -2,6 +2,7 @@ package report
 
 import (
 	"encoding/json"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -71,6 +72,16 @@ func TestNamesStayText(t *testing.T) {
 	} {
 		if out := written(t, r, format); !strings.Contains(out, want) || strings.Contains(out, "a.test; reboot") {
 			t.Errorf("%s: want %s and no forged rule in:\n%s", format, want, out)
+		}
+	}
+}
+
+func TestJSONHasTheWholeReport(t *testing.T) {
+	for _, log := range []string{"", sample(t, "build"), sample(t, "hostile")} {
+		want := reportOf(t, log)
+		got := &Report{overflowed: want.overflowed}
+		if err := json.Unmarshal([]byte(written(t, want, JSON)), got); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%v: got %+v, want %+v", err, got, want)
 		}
 	}
 }

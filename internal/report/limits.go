@@ -4,8 +4,9 @@ package report
 // under 100 MiB.
 const (
 	maxLine    = 4 << 20 // a start event lists the rules: room for 100,000 of them
-	maxText    = 300     // the longest name, with a scheme and a range of ports
-	maxDenials = 2000    // for each verdict, so that audited noise hides no denial
+	readSize   = 32 << 10
+	maxText    = 300  // the longest name, with a scheme and a range of ports
+	maxDenials = 2000 // for each verdict, so that audited noise hides no denial
 	maxHosts   = 5000
 	maxPorts   = 8 // of one host
 	maxRules   = 20000

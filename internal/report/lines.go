@@ -12,16 +12,19 @@ import (
 // eachLine calls visit with each line, which is valid only during the call. A
 // line over maxLine is passed as nil, without being held in memory.
 func eachLine(r io.Reader, visit func(line []byte)) error {
-	in := bufio.NewReaderSize(asUTF8(r), maxLine)
+	in := bufio.NewReaderSize(asUTF8(r), readSize)
+	var line []byte
 	for {
-		line, err := in.ReadSlice('\n')
-		tooLong := false
+		line = line[:0]
+		err := bufio.ErrBufferFull
 		for errors.Is(err, bufio.ErrBufferFull) {
-			tooLong = true
-			_, err = in.ReadSlice('\n')
+			var part []byte
+			if part, err = in.ReadSlice('\n'); len(line) <= maxLine {
+				line = append(line, part...)
+			}
 		}
 		switch {
-		case tooLong:
+		case len(line) > maxLine:
 			visit(nil)
 		case len(line) > 0:
 			visit(line)

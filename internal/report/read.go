@@ -33,7 +33,8 @@ type record struct {
 	Received int64  `json:"received"`
 	Error    string `json:"error"`
 
-	Status int `json:"status"`
+	Status int   `json:"status"`
+	Denied int64 `json:"denied"`
 }
 
 // timestamp is zero if it cannot be read: a denial counts without its time.
@@ -70,14 +71,15 @@ const lineStart = `{"v":`
 type reading struct {
 	tally        *Tally
 	line         int64
-	events       int64
-	torn         bool // some damaged line began like an event
+	whole        int64 // lines that were an event of any version
+	foreign      bool  // some line is damaged in a way that no torn write explains
+	untimed      skips
 	damaged      skips
 	newer        skips
 	newerVersion int
 }
 
-// skips counts lines that were left out.
+// skips counts lines that fell short.
 type skips struct{ count, first int64 }
 
 func (s *skips) add(line int64) {
@@ -96,9 +98,9 @@ func (t *Tally) Read(name string, log io.Reader) error {
 	name = clean(name)
 	newer := fmt.Sprintf("log version %d, and this postern reads version %d", r.newerVersion, event.Version)
 	switch {
-	case r.events == 0 && r.newer.count > 0:
+	case r.newer.count > 0 && r.newer.count == r.whole:
 		return fmt.Errorf("%s has %s\nreport it with the postern that wrote it", name, newer)
-	case r.events == 0 && r.damaged.count > 0 && !r.torn:
+	case r.whole == 0 && r.foreign:
 		return fmt.Errorf("%s is not a postern log: no line of it is an event\n"+
 			"a log is what --log writes: one JSON object on each line, not compressed", name)
 	}
@@ -108,6 +110,9 @@ func (t *Tally) Read(name string, log io.Reader) error {
 	if s := r.damaged; s.count > 0 {
 		t.note("%s: skipped %s, from line %d", name, count(s.count, "torn or unreadable line"), s.first)
 	}
+	if s := r.untimed; s.count > 0 {
+		t.note("%s: no RFC 3339 time in %s, from line %d", name, count(s.count, "event"), s.first)
+	}
 	return nil
 }
 
@@ -115,18 +120,29 @@ func (r *reading) take(line []byte) {
 	r.line++
 	if line == nil {
 		r.damaged.add(r.line)
+		r.foreign = true
 		return
 	}
 	// Besides white space: a byte order mark, and the end-of-file mark of DOS.
-	if line = bytes.Trim(line, " \t\r\n\ufeff\x1a"); len(line) == 0 || r.decode(line) {
+	if line = bytes.Trim(line, " \t\r\n\ufeff\x1a"); len(line) == 0 {
+		return
+	}
+	if r.decode(line) {
+		r.whole++
 		return
 	}
 	r.damaged.add(r.line)
-	r.torn = r.torn || bytes.HasPrefix(line, []byte(lineStart)) || bytes.HasPrefix([]byte(lineStart), line)
+	r.foreign = r.foreign || !isTorn(line)
 	// A torn line has no end, so the next run appends its first event to it.
 	if at := bytes.LastIndex(line, []byte(lineStart)); at > 0 {
 		r.decode(line[at:])
 	}
+}
+
+// isTorn reports whether line is the start of an event, and at most one more.
+func isTorn(line []byte) bool {
+	start := []byte(lineStart)
+	return bytes.HasPrefix(start, line) || bytes.HasPrefix(line, start) && bytes.Count(line, start) <= 2 && !json.Valid(line)
 }
 
 // decode reports whether line is an event, even one that means nothing here.
@@ -158,13 +174,14 @@ func (r *reading) decode(line []byte) bool {
 	case event.Exit{}.Kind():
 		add = r.tally.exit
 	default:
-		r.events++
 		return true // whatever types it gives to the names of known fields
 	}
 	if err != nil {
 		return false
 	}
-	r.events++
+	if rec.Time.IsZero() {
+		r.untimed.add(r.line)
+	}
 	r.tally.clock.reach(rec.Time.Time)
 	add(&rec)
 	return true

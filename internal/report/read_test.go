@@ -65,6 +65,28 @@ func TestOtherFormsOfALogGiveTheSameReport(t *testing.T) {
 	}
 }
 
+func TestALogWithNoWholeEventIsRefusedUnlessTorn(t *testing.T) {
+	log := sample(t, "build")
+	for text, tolerated := range map[string]bool{
+		log[:3]:                             true,
+		log[:40]:                            true,
+		strings.ReplaceAll(log, "\n", "\r"): false,
+		"[" + strings.ReplaceAll(strings.TrimSpace(log), "\n", ",") + "]": false,
+		strings.ReplaceAll(log, `"v":1`, `"v":"1"`):                       false,
+	} {
+		if err := new(Tally).Read("log", strings.NewReader(text)); (err == nil) != tolerated {
+			t.Errorf("%.60q: %v", text, err)
+		}
+	}
+}
+
+func TestADenialCountsWithoutItsTime(t *testing.T) {
+	r := reportOf(t, `{"v":1,"time":"noon","event":"decision","decision":"deny","host":"evil.test"}`)
+	if len(r.Denials) != 1 || len(r.Notes) != 1 {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func TestAFailedReadIsAnError(t *testing.T) {
 	for _, head := range []string{"", sample(t, "build"), "\xff\xfe"} {
 		err := new(Tally).Read("log", io.MultiReader(strings.NewReader(head), iotest.ErrReader(io.ErrClosedPipe)))

@@ -21,6 +21,8 @@ type Tally struct {
 	clock   clock
 	runs    map[string]*Run
 	notes   []string
+
+	deniedByExits int64 // as the runs counted for themselves
 }
 
 func (t *Tally) note(format string, args ...any) {
@@ -101,12 +103,13 @@ func (t *Tally) close(r *record) {
 }
 
 func (t *Tally) exit(r *record) {
+	t.deniedByExits = sum(t.deniedByExits, r.Denied)
 	if run := t.runs[clean(r.Run)]; run != nil {
 		run.End, run.Status = r.Time.Time, new(r.Status)
 	}
 }
 
-// sum adds bytes, which a forged line must not take away or wrap round.
+// sum adds a figure from a log, which must not lower the total or wrap it round.
 func sum(total, more int64) int64 { return total + min(max(more, 0), math.MaxInt64-total) }
 
 // earliest ignores a time that is missing.
@@ -131,6 +134,9 @@ func (t *Tally) Report() *Report {
 	}
 	slices.SortFunc(r.Runs, func(a, b Run) int { return cmp.Or(a.Start.Compare(b.Start), strings.Compare(a.ID, b.ID)) })
 
+	if t.deniedByExits > t.totals.Denied {
+		r.Notes = append(r.Notes, "lines are missing: the runs counted "+count(t.deniedByExits, "denial")+", and the log has "+number(t.totals.Denied))
+	}
 	if n := t.denied.dropped + t.audited.dropped; n > 0 {
 		r.Notes = append(r.Notes, fmt.Sprintf("only the first %s refused destinations are kept, which leaves out %s",
 			number(maxDenials), count(n, "attempt")))

@@ -70,6 +70,13 @@ func TestUnusedRules(t *testing.T) {
 	}
 }
 
+func TestMissingDenialsAreNoticed(t *testing.T) {
+	r := reportOf(t, logOf(event.Start{Enforced: true}, event.Exit{Denied: 2}))
+	if _, mood := r.headline(); mood == calm || len(r.Notes) != 1 {
+		t.Errorf("the tone is %s, with notes %q", mood, r.Notes)
+	}
+}
+
 func TestAFloodHidesNoDenialAndNoUpload(t *testing.T) {
 	var events []event.Event
 	flood := func(prefix string) {
