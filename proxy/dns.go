@@ -115,7 +115,7 @@ func (s *Server) lookUp(q dnsmessage.Question) ([]netip.Addr, dnsmessage.RCode) 
 		_ = s.decided(d, event.DNS, allowlist.Decision{Reason: reasonNoSynthetic})
 		return nil, dnsmessage.RCodeServerFailure
 	}
-	if decision.Unlisted && !outer || decision.Allowed && !decision.Unlisted && q.Type == dnsmessage.TypeA {
+	if decision.Unlisted && !outer && s.ask == nil || decision.Allowed && !decision.Unlisted && q.Type == dnsmessage.TypeA {
 		_ = s.decided(d, event.DNS, decision)
 	}
 	return []netip.Addr{addr}, dnsmessage.RCodeSuccess

@@ -17,6 +17,12 @@ import (
 // reasonOuter has no remedy: through the outer proxy, everything would be open.
 const reasonOuter allowlist.Reason = "the outer proxy's own address"
 
+// The outcomes of a question.
+const (
+	reasonApproved                     = "approved once"
+	reasonNotApproved allowlist.Reason = "no rule, and not approved"
+)
+
 // request is what a door asks of the gate.
 type request struct {
 	dest   allowlist.Dest
@@ -44,16 +50,15 @@ var errLoop = errors.New("the request would loop: it leads back to this proxy")
 
 // admit is the gate. After a success, the caller must call finish.
 func (s *Server) admit(ctx context.Context, r request) (*passage, error) {
-	list := s.policy.Load()
-	decision := list.Decide(r.dest)
 	if s.isOuter(r.dest) {
-		decision = allowlist.Decision{Reason: reasonOuter}
+		return nil, s.decided(r.dest, r.via, allowlist.Decision{Reason: reasonOuter})
 	}
+	list, decision := s.consult(ctx, r.dest, r.via, func(l *allowlist.List) allowlist.Decision { return l.Decide(r.dest) })
 	if !decision.Allowed {
 		return nil, s.decided(r.dest, r.via, decision)
 	}
 
-	p := &passage{request: r, outer: s.router.Route(r.dest, r.plain), start: time.Now(), lease: lease{to: r.dest}}
+	p := &passage{request: r, outer: s.router.Route(r.dest, r.plain), start: time.Now(), lease: lease{to: r.dest, listed: !decision.Unlisted}}
 	var err error
 	switch {
 	case strings.Contains(r.hops, s.via):
@@ -76,6 +81,21 @@ func (s *Server) admit(ctx context.Context, r request) (*passage, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// consult decides under the policy in force, asking first if that is called for.
+func (s *Server) consult(ctx context.Context, d allowlist.Dest, via event.Via, decide func(*allowlist.List) allowlist.Decision) (*allowlist.List, allowlist.Decision) {
+	list := s.policy.Load()
+	decision := decide(list)
+	if !decision.Unlisted || s.ask == nil {
+		return list, decision
+	}
+	approved := s.ask(ctx, d, event.Decision{Host: d.Host(), Port: d.Port(), Via: via, Needs: decision.Needs})
+	list = s.policy.Load() // the answer may have changed it
+	if decision = decide(list); decision.Unlisted && !approved {
+		decision.Allowed, decision.Unlisted, decision.Reason = false, false, reasonNotApproved
+	}
+	return list, decision
 }
 
 // guard keeps the addresses that may be dialled, and denies if none may.
@@ -107,7 +127,8 @@ func (s *Server) admitOpening(d allowlist.Dest, via event.Via, host string) (all
 	if stated = s.names.real(stated); stated == d {
 		return stated, nil
 	}
-	if decision := s.policy.Load().DecideOpening(d, stated); !decision.Allowed || decision.Unlisted {
+	_, decision := s.consult(s.ctx, stated, via, func(l *allowlist.List) allowlist.Decision { return l.DecideOpening(d, stated) })
+	if !decision.Allowed || decision.Unlisted {
 		return stated, s.decided(stated, via, decision)
 	}
 	return stated, nil
@@ -119,7 +140,10 @@ func (s *Server) decided(d allowlist.Dest, via event.Via, decision allowlist.Dec
 		Verdict: event.Allow, Host: d.Host(), Port: d.Port(), Via: via,
 		Rule: decision.Rule.String(), Reason: string(decision.Reason), Needs: decision.Needs,
 	}
-	if decision.Unlisted {
+	switch {
+	case decision.Unlisted && s.ask != nil:
+		e.Reason, e.Needs = reasonApproved, ""
+	case decision.Unlisted:
 		e.Verdict = event.Audit
 	}
 	if decision.Allowed {

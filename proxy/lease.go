@@ -12,7 +12,8 @@ import (
 // lease is what the policy has allowed of one tunnel, request or pooled
 // connection, so that a later policy can be asked the same.
 type lease struct {
-	to allowlist.Dest
+	to     allowlist.Dest
+	listed bool // a rule let it in, and not an answer
 
 	// Guarded by leases.mu.
 	at      []netip.Addr     // the address dialled, or those that may be; none behind an outer proxy
@@ -51,7 +52,7 @@ func (s *Server) SetPolicy(list *allowlist.List) {
 	defer s.leases.mu.Unlock()
 	s.policy.Store(list)
 	for l := range s.leases.open {
-		if l.revoked = l.check(list); l.revoked != nil {
+		if l.revoked = l.check(list, s.ask != nil); l.revoked != nil {
 			delete(s.leases.open, l)
 			if l.cut != nil {
 				l.cut()
@@ -67,7 +68,7 @@ func (s *Server) hold(l *lease, change func()) error {
 	defer s.leases.mu.Unlock()
 	if l.revoked == nil {
 		change()
-		l.revoked = l.check(s.policy.Load())
+		l.revoked = l.check(s.policy.Load(), s.ask != nil)
 	}
 	if l.revoked != nil {
 		delete(s.leases.open, l)
@@ -95,8 +96,8 @@ func (s *Server) isRevoked(l *lease) bool {
 }
 
 // check returns nil if list allows l.
-func (l *lease) check(list *allowlist.List) *revocation {
-	if decision := list.Decide(l.to); !decision.Allowed {
+func (l *lease) check(list *allowlist.List, asking bool) *revocation {
+	if decision := list.Decide(l.to); !decision.Allowed || asking && l.listed && decision.Unlisted {
 		return revoke(l.to, decision)
 	}
 	for _, stated := range l.stated {

@@ -38,6 +38,9 @@ type Options struct {
 	UpstreamTimeout time.Duration
 	// SyntheticRange holds the addresses that stand for names. Zero means 198.18.0.0/15.
 	SyntheticRange netip.Prefix
+	// Ask, if not nil, is asked about each destination that the list marks as
+	// unlisted, before any lookup. Without it, those are let through as audited.
+	Ask func(context.Context, allowlist.Dest, event.Decision) bool
 	// Report is called for each decision and each close, from many goroutines.
 	Report func(event.Event)
 
@@ -57,6 +60,7 @@ type Server struct {
 	policy atomic.Pointer[allowlist.List]
 	leases leases
 	report func(event.Event)
+	ask    func(context.Context, allowlist.Dest, event.Decision) bool
 	router *upstream.Router
 	dialer *dialer
 	names  *syntheticNames
@@ -96,6 +100,7 @@ func New(o Options) (*Server, error) {
 	}
 	s := &Server{
 		report:           o.Report,
+		ask:              o.Ask,
 		router:           router,
 		dialer:           newDialer(cmp.Or(o.UpstreamTimeout, defaultUpstreamTimeout)),
 		names:            names,
@@ -120,6 +125,9 @@ func New(o Options) (*Server, error) {
 	s.SetPolicy(allowlist.New(allowlist.Options{}))
 	return s, nil
 }
+
+// Policy returns the rules in force.
+func (s *Server) Policy() *allowlist.List { return s.policy.Load() }
 
 // Upstream names the outer proxies without their credentials, or returns "".
 func (s *Server) Upstream() string { return s.router.String() }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -30,6 +31,8 @@ type confined struct {
 	proxy      *gatedProxy
 	process    *child.Process
 	door       string
+	bridges    []netip.AddrPort
+	wide       []allowlist.Span
 	refusals   refusals
 	slirp      *netns.Slirp
 	supervisor *supervisor.Supervisor
@@ -62,7 +65,13 @@ func (r *run) worthTrying(t try) bool {
 var namespaceSteps = []child.Step{child.StepNamespaces, child.StepMounts, child.StepProc}
 
 func (r *run) setUpConfined(ctx context.Context, t try) error {
+	if err := r.prepareFiles(); err != nil {
+		return err
+	}
 	if t.mode == Seccomp {
+		if err := r.files.needsMounts(); err != nil {
+			return &attemptError{string(child.StepFileRules), err}
+		}
 		err := r.tryWall(ctx, t, nil)
 		if failure, ok := errors.AsType[*child.Failure](err); ok {
 			return &attemptError{string(failure.Step), failure}
@@ -115,7 +124,7 @@ func (r *run) tryWall(ctx context.Context, t try, set *netns.Set) (err error) {
 	spec, err := w.spec(ctx, t, set)
 	if err == nil {
 		defer spec.Canaries.Close()
-		err = w.process.Build(ctx, spec, child.Host{Serve: w.serve, Link: w.link, Landlock: w.landlock})
+		err = w.process.Build(ctx, spec, r.files.janitor, child.Host{Serve: w.serve, Link: w.link, Landlock: w.landlock})
 	}
 	if err == nil {
 		w.refusals.flush() // the proof's own
@@ -185,8 +194,8 @@ func (w *confined) start(ctx context.Context) error {
 	}
 	w.terminal.Yield()
 	err := w.process.Start(ctx, &child.Command{
-		Path: r.path, Args: c.Args, Env: commandEnv(r.env, w.mode, w.door), Dir: c.Dir, Role: w.terminal.Role(), Account: r.account,
-	})
+		Path: r.path, Args: c.Args, Env: commandEnv(r.env, w.mode, w.door), Dir: cmp.Or(r.dir, c.Dir), Role: w.terminal.Role(), Account: r.account,
+	}, w.terminal)
 	if err != nil {
 		w.abandon()
 		if errno, ok := errors.AsType[syscall.Errno](err); ok && ctx.Err() == nil {
@@ -212,7 +221,7 @@ func (w *confined) kill() { w.process.Kill() }
 
 func (w *confined) wait() syscall.WaitStatus {
 	defer w.release()
-	return w.process.Wait(w.terminal)
+	return w.process.Wait()
 }
 
 func (w *confined) abandon() {

@@ -28,3 +28,5 @@ func diagnose(attempts []Attempt) *SetupError {
 func diesWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{} }
 
 func advise(event.Close) string { return "" }
+
+type preparedFiles struct{}

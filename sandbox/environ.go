@@ -1,7 +1,9 @@
 package sandbox
 
 import (
+	"fmt"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 
@@ -69,4 +71,19 @@ func getenv(env []string, name string) string {
 		}
 	}
 	return ""
+}
+
+// unset removes the variables whose names match a pattern.
+func unset(env, patterns []string) ([]string, error) {
+	for _, pattern := range patterns {
+		if _, err := path.Match(pattern, ""); err != nil || pattern == "" {
+			return nil, fmt.Errorf("--unset-env: %q is not a pattern such as NAME or AWS_*", pattern)
+		}
+		env = slices.DeleteFunc(env, func(kv string) bool {
+			name, _, _ := strings.Cut(kv, "=")
+			matched, _ := path.Match(pattern, name)
+			return matched
+		})
+	}
+	return env, nil
 }

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"os"
 	"sync/atomic"
 
@@ -27,11 +28,15 @@ func (r *run) newProxy() (p *gatedProxy, err error) {
 		}
 		c.upstreamFiles = &files
 	}
+	var ask func(context.Context, allowlist.Dest, event.Decision) bool
+	if c.Ask != nil {
+		ask = r.asker.ask
+	}
 	p = &gatedProxy{}
 	p.Server, err = proxy.New(proxy.Options{
 		Upstream: c.Upstream, NoProxy: c.NoProxy, Env: os.Environ(), UpstreamTimeout: c.UpstreamTimeout,
 		UpstreamCredentials: c.upstreamFiles.Credentials, UpstreamCA: c.upstreamFiles.CA,
-		SyntheticRange: c.SyntheticRange,
+		SyntheticRange: c.SyntheticRange, Ask: ask, Avoid: r.publishedAddrs(),
 		Report: func(e event.Event) {
 			if p.opened.Load() {
 				r.journal.Record(e)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,7 +18,7 @@ import (
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/account"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/hostaddr"
+	"github.com/postern/postern/internal/filerules"
 	"github.com/postern/postern/internal/journal"
 	"github.com/postern/postern/internal/program"
 )
@@ -26,10 +28,13 @@ type run struct {
 	cmd     *Cmd
 	ctx     context.Context
 	path    string
-	env     []string // as the caller gave it
-	list    *allowlist.List
+	env     []string         // as the caller gave it
+	list    *allowlist.List  // as at the start
 	account *account.Account // nil unless the user changes
 	caveat  string           // a line about the mode that was set up
+	rules   filerules.Rules
+	dir     string // absolute, if there are file rules
+	files   preparedFiles
 	sockets []string
 	streams *streams
 	journal *journal.Journal
@@ -39,6 +44,15 @@ type run struct {
 	proxy  *gatedProxy
 	undo   []func() // run last to first, at the end
 	waited sync.Once
+
+	live   livePolicy
+	asker  asker
+	events eventQueue
+	ports  []*published
+
+	started chan struct{}
+	alive   context.Context // ends with the command
+	die     context.CancelFunc
 
 	// patience ends the waits before and after the command, for a user who interrupts.
 	patience     context.Context
@@ -52,6 +66,9 @@ type wall interface {
 	// signal is told whether this process caught sig, and so perhaps the command too.
 	signal(sig syscall.Signal, caught bool) error
 	kill()
+	// widen readies the wall for a new policy.
+	widen(list *allowlist.List, audit bool) error
+	dialInside(to netip.AddrPort) (*net.TCPConn, error)
 	wait() syscall.WaitStatus
 }
 
@@ -59,16 +76,21 @@ type wall interface {
 // *[SetupError] if no mode works here, and an *[ExecError] if the program
 // cannot run; any other is bad input or the context's. After a success, call Wait.
 func (c *Cmd) Start() error {
-	if c.run != nil {
+	if c.used {
 		return errors.New("the command was already started")
 	}
-	r := &run{cmd: c, ctx: cmp.Or(c.ctx, context.Background())}
-	if err := r.start(); err != nil {
+	c.used = true
+	r := &run{cmd: c, ctx: cmp.Or(c.ctx, context.Background()), started: make(chan struct{})}
+	r.live.policy, r.live.changed, r.events.deliver = c.Policy.clone(), make(chan struct{}), c.OnEvent
+	r.asker = asker{run: r, open: map[allowlist.Dest]*question{}}
+	r.alive, r.die = context.WithCancel(r.ctx)
+	r.undo = []func(){r.events.running.Wait, r.die}
+	err := r.start()
+	if err != nil {
+		c.current.Store(nil)
 		r.finish()
-		return err
 	}
-	c.run = r
-	return nil
+	return err
 }
 
 func (r *run) start() error {
@@ -81,14 +103,27 @@ func (r *run) start() error {
 		return err
 	}
 	r.undo = append(r.undo, r.streams.close)
+	if err := r.openPorts(); err != nil {
+		return err
+	}
+	var tell func(event.Event)
+	if c.OnEvent != nil {
+		tell = r.events.add
+	}
 	r.journal = journal.New(journal.Options{
 		Log: r.streams.shared(c.Log), Messages: r.streams.shared(c.Messages), Quiet: c.Verbosity <= Quiet, Verbose: c.Verbosity >= Verbose,
-		Advise: advise,
+		Advise: advise, Tell: tell,
 	})
 	note, err := r.choose(modes)
 	if err != nil {
 		return err
 	}
+
+	// A change of policy, as from OnEvent, waits until the command runs.
+	r.live.mu.Lock()
+	defer r.live.mu.Unlock()
+	c.current.Store(r)
+	r.servePorts()
 
 	start := event.Start{Mode: string(r.result.Mode), Enforced: r.result.Mode.Enforced(), Skipped: []event.Skipped{}}
 	start.Audit, start.Allow, start.Deny = c.Policy.Audit, c.Policy.Allow, c.Policy.Deny
@@ -107,24 +142,24 @@ func (r *run) start() error {
 		r.journal.Warn(r.caveat)
 	}
 
-	started := make(chan struct{})
 	r.patience, r.losePatience = context.WithCancel(r.ctx)
 	r.undo = append(r.undo, r.losePatience)
 	if c.StandIn {
-		r.forwardSignals(started)
+		r.forwardSignals(r.started)
 	}
 	if err := r.wall.start(r.patience); err != nil {
 		status := 125
 		if failed, ok := errors.AsType[*ExecError](err); ok {
 			status = failed.ExitCode()
 		}
+		r.live.over = true
 		r.journal.End(status)
 		return err
 	}
 	r.streams.started()
 	stop := context.AfterFunc(r.ctx, r.wall.kill)
 	r.undo = append(r.undo, func() { stop() })
-	close(started)
+	close(r.started)
 	return nil
 }
 
@@ -134,7 +169,7 @@ func (r *run) prepare() (modes []Mode, err error) {
 	if len(c.Args) == 0 {
 		return nil, errors.New("no command was given")
 	}
-	if r.list, err = c.Policy.index(); err != nil {
+	if r.list, err = c.Policy.index(c.Ask != nil); err != nil {
 		return nil, err
 	}
 	if modes, err = expand(c.Modes, r.list); err != nil {
@@ -158,12 +193,25 @@ func (r *run) prepare() (modes []Mode, err error) {
 			return nil, fmt.Errorf("the working directory: %w", err)
 		}
 	}
+	for _, s := range r.list.Loopback() {
+		for _, p := range c.Publish {
+			if s.Last-s.First < maxBridgedPorts && s.First <= p.Inside && p.Inside <= s.Last {
+				return nil, fmt.Errorf("--publish: the rule %s gives port %d to the host, so the command cannot listen there", s.Rule, p.Inside)
+			}
+		}
+	}
 	if r.account, err = accountFor(c.User); err != nil {
 		return nil, fmt.Errorf("--user: %w", err)
 	}
 	r.env = environ(c, r.account)
 	if r.path, err = program.Find(c.Args[0], c.Dir, r.env); err != nil {
 		return nil, &ExecError{Name: c.Args[0], Err: err}
+	}
+	if r.rules, r.dir, err = r.fileRules(); err != nil {
+		return nil, err
+	}
+	if r.env, err = unset(r.env, c.UnsetEnv); err != nil {
+		return nil, err
 	}
 	if slices.ContainsFunc(slices.Concat(c.Args, r.env), func(s string) bool { return strings.Contains(s, "\x00") }) {
 		return nil, errors.New("an argument or variable holds a NUL byte")
@@ -186,41 +234,38 @@ func accountFor(user string) (*account.Account, error) {
 	return nil, errors.New("only root can run a command as another user; use sudo")
 }
 
-func (p Policy) index() (list *allowlist.List, err error) {
-	parse := func(texts []string) (rules []allowlist.Rule) {
-		for _, text := range texts {
-			rule, ruleErr := allowlist.ParseRule(text)
-			rules, err = append(rules, rule), cmp.Or(err, ruleErr)
-		}
-		return rules
-	}
-	list = allowlist.New(allowlist.Options{Allow: parse(p.Allow), Deny: parse(p.Deny), AllowPrivate: p.AllowPrivate, Unlisted: p.Audit, Own: hostaddr.Own})
-	return list, err
-}
-
 // Signal sends a signal to the command.
 func (c *Cmd) Signal(sig syscall.Signal) error {
-	if c.run == nil {
-		return errors.New("the command was not started")
+	r := c.current.Load()
+	if r == nil {
+		return errNotStarted
 	}
-	return c.run.wall.signal(sig, false)
+	select {
+	case <-r.started:
+		return r.wall.signal(sig, false)
+	case <-r.alive.Done():
+		return os.ErrProcessDone
+	}
 }
 
 // Wait waits for the command to end. In an enforcing mode, whatever it left
 // running is killed then. The Result is valid with any error that follows a
 // start: an *[ExitError], the context's if that ended the command, or a stream's.
 func (c *Cmd) Wait() (Result, error) {
-	if c.run == nil {
-		return Result{}, errors.New("the command was not started")
+	r := c.current.Load()
+	if r == nil {
+		return Result{}, errNotStarted
 	}
 	err := errors.New("the command was already waited for")
-	c.run.waited.Do(func() { err = c.run.wait() })
-	return c.run.result, err
+	r.waited.Do(func() { err = r.wait() })
+	return r.result, err
 }
 
 func (r *run) wait() error {
 	defer r.finish()
 	status := r.wall.wait()
+	r.die()
+	r.endLive()
 	res := &r.result
 	if res.ExitCode = status.ExitStatus(); status.Signaled() {
 		res.Signal, res.ExitCode = status.Signal(), 128+int(status.Signal())

@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -73,9 +74,25 @@ type Cmd struct {
 	User string
 
 	Policy Policy
+	Files  Files
 	// AllowSockets names Unix sockets of the host, or directories of them, that
 	// stay visible. SSH_AUTH_SOCK always does.
 	AllowSockets []string
+
+	// Publish makes servers of the command's reachable on the host's loopback.
+	Publish []Port
+	// UnsetEnv holds patterns, as for path.Match, of variables that the command does not get.
+	UnsetEnv []string
+
+	// Ask, if not nil, is called for a connection that no rule covers, which
+	// waits meanwhile. It is called from several goroutines, but once at a time
+	// for each destination. Its context ends when the answer no longer matters.
+	Ask func(context.Context, Question) Answer
+	// AskTimeout is how long until no answer means Refuse. Zero means a minute.
+	AskTimeout time.Duration
+	// OnEvent, if not nil, gets the log's events in order, from one goroutine at a
+	// time. Wait returns after the last.
+	OnEvent func(Event)
 
 	// Modes are tried in order, and the first that proves itself runs. Empty means Auto.
 	Modes []Mode
@@ -109,8 +126,9 @@ type Cmd struct {
 	StandIn bool
 
 	ctx           context.Context
-	run           *run
-	upstreamFiles *upstream.Files // read once for all attempts, since they may be pipes
+	used          bool
+	current       atomic.Pointer[run] // set once the wall is ready
+	upstreamFiles *upstream.Files     // read once for all attempts, since they may be pipes
 }
 
 // Command returns a Cmd for the program name. When ctx ends, the command and

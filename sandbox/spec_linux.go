@@ -24,12 +24,6 @@ import (
 	"github.com/postern/postern/netns"
 )
 
-// maxBridgedPorts is the widest localhost rule that gets a listener for each
-// port. A wider one needs the kernel's TPROXY.
-const maxBridgedPorts = 128
-
-var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-
 // maxListed bounds the address rules that the firewall is given, each of which
 // slows the start. With more, every connection is captured and decided on.
 const maxListed = 64
@@ -43,7 +37,7 @@ func (w *confined) spec(ctx context.Context, t try, set *netns.Set) (*child.Spec
 	spec := &child.Spec{
 		Keep: caps.ForCommand(), HelperPath: os.Getenv("PATH"),
 		User: cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME")), Home: os.Getenv("HOME"), Shell: os.Getenv("SHELL"),
-		Canaries: &proof.Canaries{},
+		Canaries: &proof.Canaries{}, Files: r.files.plan,
 	}
 	w.sockets = mounts.Sockets{Keep: r.sockets, RuntimeDir: os.Getenv("XDG_RUNTIME_DIR"), TempDirs: []string{os.Getenv("TMUX_TMPDIR")}}
 	if w.sockets.User = os.Geteuid(); r.account != nil {
@@ -117,7 +111,7 @@ func (w *confined) addListed(spec *child.Spec) {
 	}
 	add(netip.PrefixFrom(nowhere.Addr(), 32), nowhere.Port(), nowhere.Port())
 	rules := w.run.list.Addresses()
-	if w.listsAddresses = !w.run.cmd.Policy.Audit && len(rules) <= maxListed; !w.listsAddresses {
+	if w.listsAddresses = !w.run.cmd.Policy.Audit && w.run.cmd.Ask == nil && len(rules) <= maxListed; !w.listsAddresses {
 		return
 	}
 	add(w.proxy.Diverted().SyntheticRange(), 1, math.MaxUint16)
@@ -143,27 +137,38 @@ func kernelSpan(s allowlist.Span) firewall.Span {
 // addBridges lists the loopback ports that lead to the proxy: those that rules
 // name, and the outer proxy's, for clients that are set up for it.
 func (w *confined) addBridges(spec *child.Spec) error {
-	for _, s := range w.run.list.Loopback() {
-		if s.Prefix.IsSingleIP() && s.Last-s.First < maxBridgedPorts {
-			for port := int(s.First); port <= int(s.Last); port++ {
-				spec.Bridges = append(spec.Bridges, netip.AddrPortFrom(s.Prefix.Addr(), uint16(port)))
-			}
-		} else if spec.Wall == child.Uncaptured {
+	spec.Bridges, w.wide = bridgesOf(w.run.list)
+	for _, s := range w.wide {
+		if spec.Wall == child.Uncaptured {
 			return errors.New("the rule " + s.Rule.String() + " is too wide to bridge without capture; list the ports")
-		} else {
-			spec.Wide = append(spec.Wide, kernelSpan(s))
 		}
+		spec.Wide = append(spec.Wide, kernelSpan(s))
 	}
 	for _, outer := range w.proxy.UpstreamAddrs() {
 		if outer.Loopback() {
-			for _, addr := range []netip.Addr{cmp.Or(outer.Addr(), loopback4), cmp.Or(outer.Addr(), netip.IPv6Loopback())} {
+			for _, addr := range []netip.Addr{cmp.Or(outer.Addr(), loopbacks[0]), cmp.Or(outer.Addr(), netip.IPv6Loopback())} {
 				spec.Bridges = append(spec.Bridges, netip.AddrPortFrom(addr, outer.Port()))
 			}
 		}
 	}
 	slices.SortFunc(spec.Bridges, netip.AddrPort.Compare)
 	spec.Bridges = slices.Compact(spec.Bridges)
+	w.bridges = slices.Clone(spec.Bridges)
 	return nil
+}
+
+// bridgesOf returns the loopback ports that get a listener each, and the rules too wide for that.
+func bridgesOf(list *allowlist.List) (bridges []netip.AddrPort, wide []allowlist.Span) {
+	for _, s := range list.Loopback() {
+		if !s.Prefix.IsSingleIP() || s.Last-s.First >= maxBridgedPorts {
+			wide = append(wide, s)
+			continue
+		}
+		for port := int(s.First); port <= int(s.Last); port++ {
+			bridges = append(bridges, netip.AddrPortFrom(s.Prefix.Addr(), uint16(port)))
+		}
+	}
+	return bridges, wide
 }
 
 // addCanaries opens what the wall must keep the command from. A loopback canary
@@ -171,7 +176,7 @@ func (w *confined) addBridges(spec *child.Spec) error {
 // since the link reaches the host's other addresses unless the rules hold.
 func addCanaries(spec *child.Spec, list *allowlist.List) error {
 	c := spec.Canaries
-	if err := c.AddTCP(loopback4); err != nil && !errors.Is(err, syscall.EADDRNOTAVAIL) {
+	if err := c.AddTCP(loopbacks[0]); err != nil && !errors.Is(err, syscall.EADDRNOTAVAIL) {
 		return err // with lo down, the host has no loopback to guard
 	}
 	if spec.Wall != child.Uncaptured {
@@ -182,7 +187,7 @@ func addCanaries(spec *child.Spec, list *allowlist.List) error {
 		return list.DecideDatagram(d).Allowed
 	}
 	if spec.Wall == child.Supervised {
-		if err := c.AddUDP(loopback4, allowed); !errors.Is(err, os.ErrPermission) {
+		if err := c.AddUDP(loopbacks[0], allowed); !errors.Is(err, os.ErrPermission) {
 			return err
 		}
 		return nil // an outer sandbox refuses datagrams to everyone
@@ -191,7 +196,7 @@ func addCanaries(spec *child.Spec, list *allowlist.List) error {
 		return nil
 	}
 	c.Device = netns.Tap
-	if err := c.AddUDP(loopback4, allowed); err != nil && !errors.Is(err, syscall.EADDRNOTAVAIL) {
+	if err := c.AddUDP(loopbacks[0], allowed); err != nil && !errors.Is(err, syscall.EADDRNOTAVAIL) {
 		return err
 	}
 	for _, ipv4 := range []bool{true, false} {

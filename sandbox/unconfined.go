@@ -3,10 +3,13 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"net"
+	"net/netip"
 	"os"
 	"runtime"
 	"syscall"
 
+	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/program"
 )
 
@@ -19,6 +22,9 @@ type unconfined struct {
 }
 
 func (r *run) setUpUnconfined(mode Mode) (err error) {
+	if !r.rules.Empty() {
+		return &attemptError{"applying the file rules", errors.New("this mode enforces nothing")}
+	}
 	var door string
 	if mode == Proxy {
 		if r.proxy, err = r.newProxy(); err != nil {
@@ -75,3 +81,7 @@ func (u *unconfined) signal(sig syscall.Signal, caught bool) error {
 func (u *unconfined) kill() { _ = u.process.Kill() }
 
 func (u *unconfined) wait() syscall.WaitStatus { return <-u.status }
+
+func (u *unconfined) widen(*allowlist.List, bool) error { return nil }
+
+func (u *unconfined) dialInside(to netip.AddrPort) (*net.TCPConn, error) { return dialHost(to) }

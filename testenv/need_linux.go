@@ -21,6 +21,7 @@ var debianPackages = map[string]string{
 	"ssh":       "openssh-client",
 	"sshd":      "openssh-server",
 
+	"systemd-analyze": "systemd",
 	"ssh-keygen":      "openssh-client",
 	"ssh-agent":       "openssh-client",
 	"apparmor_parser": "apparmor",

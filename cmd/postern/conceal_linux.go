@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"os"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,20 +27,31 @@ func concealCredentials() {
 		isUpstream = arg == "--upstream"
 	}
 
-	var secrets []string
-	for _, kv := range os.Environ() {
-		name, value, _ := strings.Cut(strings.ToUpper(kv), "=")
-		if (strings.HasSuffix(name, "_PROXY") || strings.HasPrefix(name, "POSTERN_")) && strings.Contains(value, "@") {
-			secrets = append(secrets, kv)
-		}
-	}
-	if len(secrets) > 0 {
-		concealInEnviron(secrets)
-	}
+	concealInEnviron(func(name, value string) bool {
+		name = strings.ToUpper(name)
+		return (strings.HasSuffix(name, "_PROXY") || strings.HasPrefix(name, "POSTERN_")) && strings.Contains(value, "@")
+	})
+}
+
+// concealVariables does the same for the variables that match a pattern.
+func concealVariables(patterns []string) {
+	concealInEnviron(func(name, _ string) bool {
+		return slices.ContainsFunc(patterns, func(pattern string) bool {
+			matched, _ := path.Match(pattern, name)
+			return matched
+		})
+	})
 }
 
 // concealInEnviron edits the block that the process started with. The runtime has a copy.
-func concealInEnviron(secrets []string) {
+func concealInEnviron(isSecret func(name, value string) bool) {
+	secrets := slices.DeleteFunc(os.Environ(), func(kv string) bool {
+		name, value, _ := strings.Cut(kv, "=")
+		return !isSecret(name, value)
+	})
+	if len(secrets) == 0 {
+		return
+	}
 	const envStartField = 47 // of those after the name
 	fields := procs.Stat("self")
 	block, err := os.ReadFile("/proc/self/environ")
@@ -49,7 +61,8 @@ func concealInEnviron(secrets []string) {
 	start, _ := strconv.ParseInt(string(fields[envStartField]), 10, 64)
 	for entry := range bytes.SplitSeq(block, []byte{0}) {
 		if slices.Contains(secrets, string(entry)) {
-			blank(entry)
+			_, value, _ := bytes.Cut(entry, []byte("="))
+			copy(value, bytes.Repeat([]byte("*"), len(value)))
 		}
 	}
 	if memory, err := os.OpenFile("/proc/self/mem", os.O_WRONLY, 0); err == nil && start != 0 {

@@ -3,3 +3,5 @@
 package main
 
 func concealCredentials() {}
+
+func concealVariables([]string) {}

@@ -36,19 +36,26 @@ func execute() int {
 		Use:           "postern",
 		Short:         "Run a command whose only way to the network is an allowlist",
 		Example:       "  postern run --allow github.com -- git fetch",
-		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nsee: %s --help", err, cmd.CommandPath())
 	})
-	root.SetVersionTemplate("postern {{.Version}}\n")
+	// Not cobra's Version, whose template would link in text/template and all that reflection can reach.
+	showVersion := root.Flags().Bool("version", false, "print the version")
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*showVersion {
+			return cmd.Help()
+		}
+		printVersion(cmd, nil)
+		return nil
+	}
 	root.AddCommand(runCommand(), serveCommand(), checkCommand(), doctorCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
-		Run:   func(*cobra.Command, []string) { fmt.Println("postern", root.Version) },
+		Run:   printVersion,
 	})
 	for _, command := range moreCommands {
 		root.AddCommand(command())
@@ -86,6 +93,8 @@ func printError(err error) {
 	}
 	fmt.Fprint(os.Stderr, out.String())
 }
+
+func printVersion(*cobra.Command, []string) { fmt.Println("postern", version()) }
 
 func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -45,18 +47,20 @@ func runSandbox(cmd *cobra.Command, cfg *config.Config, args []string, tee io.Wr
 	if len(args) == 0 {
 		return sandbox.Result{}, errors.New("no command was given\nusage: postern " + cmd.Use)
 	}
-	c := newSandbox(cmd, cfg, args)
-	c.Log = tee
+	log := tee
 	if cfg.Log != "" {
-		log, err := journal.OpenLog(cfg.Log)
+		file, err := journal.OpenLog(cfg.Log)
 		if err != nil {
 			return sandbox.Result{}, err
 		}
-		defer log.Close()
-		if c.Log = log; tee != nil {
-			c.Log = io.MultiWriter(tee, log)
+		defer file.Close()
+		if log = file; tee != nil {
+			log = io.MultiWriter(tee, file)
 		}
 	}
+	c := newSandbox(cmd, cfg, args)
+	c.Log = log
+	concealVariables(cfg.UnsetEnv)
 
 	surviveClosedPipes()
 	if err := c.Start(); err != nil {
@@ -88,7 +92,11 @@ func newSandbox(cmd *cobra.Command, cfg *config.Config, args []string) *sandbox.
 	c.Stdin, c.Stdout, c.Stderr, c.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, inheritedFiles()
 	c.StandIn, c.Messages = true, os.Stderr
 	c.Policy = sandbox.Policy{Allow: ruleTexts(cfg.Allow), Deny: ruleTexts(cfg.Deny), AllowPrivate: cfg.AllowPrivate, Audit: cfg.Audit}
-	c.User = cfg.User
+	c.User, c.UnsetEnv = cfg.User, cfg.UnsetEnv
+	c.Files = fileRules(cfg)
+	for _, p := range cfg.Publish {
+		c.Publish = append(c.Publish, sandbox.Port(p))
+	}
 	c.AllowSockets, c.SetupTimeout, c.SyntheticRange = cfg.AllowSocket, cfg.SetupTimeout, cfg.SyntheticRange
 	c.Upstream, c.NoProxy, c.UpstreamTimeout = cfg.Upstream, cfg.NoProxy, cfg.UpstreamTimeout
 	c.UpstreamCredentials, c.UpstreamCA = cfg.UpstreamCredentials, cfg.UpstreamCA
@@ -102,6 +110,21 @@ func newSandbox(cmd *cobra.Command, cfg *config.Config, args []string) *sandbox.
 		c.Verbosity = sandbox.Quiet
 	}
 	return c
+}
+
+// fileRules adds postern's own files to what a profile protects: a command
+// could otherwise write its next policy, or rewrite what it did.
+func fileRules(cfg *config.Config) sandbox.Files {
+	f := sandbox.Files{AllowWrite: cfg.AllowWrite, DenyWrite: cfg.DenyWrite, DenyRead: cfg.DenyRead, AllowRead: cfg.AllowRead}
+	if profile := sandbox.Profile(cfg.Profile); profile != sandbox.Permissive {
+		f.Profile = profile
+		for _, path := range append(slices.Clip(cfg.Files), cfg.Log, cfg.UpstreamCredentials, cfg.UpstreamCA) {
+			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
+				f.DenyWrite = append(f.DenyWrite, path)
+			}
+		}
+	}
+	return f
 }
 
 func ruleTexts(rules []allowlist.Rule) []string {

@@ -37,8 +37,7 @@ func serve(cmd *cobra.Command, _ []string) error {
 	signal.Notify(reloads, syscall.SIGHUP)
 	stops := make(chan os.Signal, 2)
 	s, err := service.Start(service.Options{
-		Load:    func() (*config.Config, error) { return config.Load(cmd.Flags(), os.Environ()) },
-		Sources: func() []string { return service.Sources(cmd.Flags(), os.Getenv) },
+		Load: func() (*config.Config, error) { return config.Load(cmd.Flags(), os.Environ()) },
 		// Not sooner: a start that waits for a pipe must stay interruptible.
 		BeforeListen: func() { signal.Notify(stops, os.Interrupt, syscall.SIGTERM) },
 		List:         newList, Env: os.Environ(), Messages: os.Stderr, Version: version(),

@@ -17,11 +17,12 @@ import (
 
 // initProcess is the state of the process inside.
 type initProcess struct {
-	control int // the control socket's number at the start: the command's descriptors are below it
-	wire    *wire[report, order]
-	orders  chan order
-	spec    *Spec
-	network network
+	control    int // the control socket's number at the start: the command's descriptors are below it
+	wire       *wire[report, order]
+	orders     chan order
+	spec       *Spec
+	network    network
+	proveFiles func() error // nil if there are no file rules
 	// shielded is set if Landlock keeps the command from signalling this
 	// process, but for the thread that started it, which therefore ends.
 	shielded bool
@@ -38,6 +39,9 @@ func runInit(control int) {
 	signals := catchSignals()
 
 	p.spec = (<-p.orders).Spec
+	if p.spec.Files != nil {
+		p.proveFiles = p.spec.Files.Prover()
+	}
 	if p.spec.Wall != Supervised {
 		p.buildNamespaces()
 	}
@@ -52,6 +56,9 @@ func runInit(control int) {
 			unwatch = dieWithThread()
 		}
 		p.step(StepRestrict, p.restrict)
+		if files := p.spec.Files; files != nil {
+			p.step(StepFileRules, func() error { return files.Limit(p.spec.Wall != Supervised, p.control) })
+		}
 		if p.spec.Wall == Supervised {
 			p.submit()
 		}
@@ -76,6 +83,9 @@ func (p *initProcess) buildNamespaces() {
 	p.buildNetwork()
 	if os.Geteuid() == 0 {
 		p.step(StepKernel, mounts.ProtectKernel)
+	}
+	if p.spec.Files != nil {
+		p.step(StepFileRules, func() error { return mounts.Enforce(p.spec.Files) })
 	}
 }
 
@@ -168,6 +178,11 @@ func (p *initProcess) submit() {
 func (p *initProcess) prove() error {
 	if err := p.probe(); err != nil {
 		return err
+	}
+	if p.proveFiles != nil {
+		if err := p.proveFiles(); err != nil {
+			return err
+		}
 	}
 	// The other threads are unrestricted, so the command must not trace this
 	// process. Until now, the supervisor had to read it.

@@ -110,6 +110,8 @@ func (p *initProcess) obey(j *job) {
 			switch {
 			case o.Kill:
 				_ = unix.Kill(j.pid, unix.SIGKILL) // supervise ends the rest
+			case o.Socket != nil:
+				p.makeSocket(*o.Socket)
 			case o.Resume != nil:
 				j.resume(o.Resume.Foreground)
 			case o.Signal != nil && o.Signal.Caught:

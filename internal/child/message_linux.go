@@ -10,6 +10,7 @@ import (
 	"github.com/postern/postern/firewall"
 	"github.com/postern/postern/internal/account"
 	"github.com/postern/postern/internal/caps"
+	"github.com/postern/postern/internal/filerules"
 	"github.com/postern/postern/internal/mounts"
 	"github.com/postern/postern/internal/program"
 	"github.com/postern/postern/internal/proof"
@@ -48,6 +49,7 @@ const (
 	StepSlirp      Step = "starting slirp4netns"
 	StepRoutes     Step = "setting the routes"
 	StepKernel     Step = "making /proc/sys and /sys read-only"
+	StepFileRules  Step = "applying the file rules"
 	StepRestrict   Step = "dropping privileges"
 	StepLandlock   Step = "restricting with Landlock"
 	StepFilter     Step = "installing the filter"
@@ -71,6 +73,8 @@ type Spec struct {
 	Sockets           mounts.Sockets
 	User, Home, Shell string
 	Emptied           []string // files that seem empty to the command
+
+	Files *filerules.Plan // nil if there are no file rules
 
 	Door netip.AddrPort // of a Supervised wall
 
@@ -109,6 +113,7 @@ type order struct {
 	Signal  *signalOrder
 	Resume  *resumeOrder
 	Kill    bool
+	Socket  *socketOrder
 }
 
 type signalOrder struct {
@@ -116,6 +121,16 @@ type signalOrder struct {
 	// Caught is set for a signal that postern received, and so perhaps the command too.
 	Caught bool
 }
+
+// socketOrder asks for a TCP socket in the namespace: a listener, or else an
+// unconnected one of the address's family.
+type socketOrder struct {
+	At     netip.AddrPort
+	Listen bool
+}
+
+// socketReport comes with a descriptor, unless it holds an error.
+type socketReport struct{ Failure *Failure }
 
 type resumeOrder struct{ Foreground bool }
 
@@ -127,6 +142,7 @@ type report struct {
 	Link        bool           // with the network and user namespaces
 	Proven      bool
 	LandlockABI int // before the filter is installed
+	Socket      *socketReport
 	Started     bool
 	Relay       unix.Signal // for postern's process group
 	Status      *waitStatus

@@ -137,6 +137,30 @@ func (n *network) open(kind ListenerKind, at netip.AddrPort, transparent bool) (
 	return uint16(sockaddr.(*unix.SockaddrInet6).Port), nil
 }
 
+// makeSocket answers an order, while the command runs.
+func (p *initProcess) makeSocket(o socketOrder) {
+	var n network
+	var err error
+	if o.Listen {
+		_, err = n.open(InPlace, o.At, false)
+	} else {
+		family := unix.AF_INET6
+		if o.At.Addr().Is4() {
+			family = unix.AF_INET
+		}
+		var fd int
+		if fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err == nil {
+			n.fds = []int{fd}
+		}
+	}
+	defer closeAll(n.fds)
+	if err != nil {
+		p.send(report{Socket: &socketReport{Fail(StepListeners, err)}})
+		return
+	}
+	p.send(report{Socket: &socketReport{}}, n.fds...)
+}
+
 // awaitLink has postern attach slirp4netns, which must run outside.
 func (p *initProcess) awaitLink() error {
 	netNS, netErr := unix.Open("/proc/self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0)

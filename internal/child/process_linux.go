@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"runtime"
 	"sync"
@@ -26,11 +27,17 @@ const killGrace = 2 * time.Second
 const abandonGrace = 250 * time.Millisecond
 
 // Process is postern's handle on an init process. One goroutine calls Build,
-// Start and Wait in turn, or Abandon; any may call Signal and Kill.
+// Start and Wait in turn, or Abandon; any may call the rest.
 type Process struct {
 	wire *wire[order, report]
 	set  netns.Set
 	step Step
+
+	ended  chan struct{}
+	status syscall.WaitStatus // set before ended closes
+
+	asking  sync.Mutex // for one socket at a time
+	sockets chan madeSocket
 
 	mu  sync.Mutex
 	pid int // 0 once reaped
@@ -39,7 +46,7 @@ type Process struct {
 // Spawn starts an init process, in new namespaces unless set is nil. files become
 // the command's descriptors, from 0 up; a nil one stays closed.
 func Spawn(set *netns.Set, files []*os.File) (*Process, error) {
-	p := &Process{step: StepProcess}
+	p := &Process{step: StepProcess, ended: make(chan struct{}), sockets: make(chan madeSocket, 1)}
 	if set != nil {
 		p.set, p.step = *set, StepNamespaces
 	}
@@ -92,8 +99,13 @@ func (p *Process) PID() int {
 }
 
 // Build returns nil once the wall is proven. Any other result is a *Failure.
-func (p *Process) Build(ctx context.Context, spec *Spec, host Host) error {
-	return p.converse(ctx, order{Spec: spec}, func(r report) (bool, error) {
+// janitor may be nil.
+func (p *Process) Build(ctx context.Context, spec *Spec, janitor *Janitor, host Host) error {
+	var kept []int // the process never takes them, and so holds them to its end
+	if janitor != nil && janitor.alive != nil {
+		kept = []int{int(janitor.alive.Fd())}
+	}
+	return p.converse(ctx, order{Spec: spec}, kept, func(r report) (bool, error) {
 		switch {
 		case len(r.Listeners) > 0:
 			files, err := p.wire.take(len(r.Listeners))
@@ -131,17 +143,24 @@ func (p *Process) link(ctx context.Context, host Host) error {
 }
 
 // Start starts the command. A *Failure with an Errno is the result of exec.
-func (p *Process) Start(ctx context.Context, c *Command) error {
+func (p *Process) Start(ctx context.Context, c *Command, term *terminal.Terminal) error {
 	p.step = StepCommand
-	return p.converse(ctx, order{Command: c}, func(r report) (bool, error) { return r.Started, nil })
+	err := p.converse(ctx, order{Command: c}, nil, func(r report) (bool, error) { return r.Started, nil })
+	if err == nil {
+		go func() {
+			defer close(p.ended)
+			p.status = p.follow(term)
+		}()
+	}
+	return err
 }
 
 // converse sends an order, and handles reports until one is the last or ctx ends.
-func (p *Process) converse(ctx context.Context, o order, handle func(report) (last bool, err error)) error {
+func (p *Process) converse(ctx context.Context, o order, fds []int, handle func(report) (last bool, err error)) error {
 	stop := context.AfterFunc(ctx, func() { _ = p.wire.conn.SetDeadline(time.Now()) })
 	defer stop()
 	// If the process has gone, its last report says why.
-	_ = p.wire.send(o)
+	_ = p.wire.send(o, fds...)
 	for {
 		r, err := p.wire.receive()
 		last := false
@@ -191,7 +210,52 @@ func (p *Process) Abandon() {
 }
 
 // Wait returns the command's status when it, and all that it started, has ended.
-func (p *Process) Wait(term *terminal.Terminal) syscall.WaitStatus {
+func (p *Process) Wait() syscall.WaitStatus {
+	<-p.ended
+	return p.status
+}
+
+// Listen returns a listener at an address in the running command's namespace.
+func (p *Process) Listen(at netip.AddrPort) (*os.File, error) { return p.socket(socketOrder{at, true}) }
+
+// Socket returns a TCP socket there, with which to connect to an address.
+func (p *Process) Socket(to netip.AddrPort) (*os.File, error) { return p.socket(socketOrder{At: to}) }
+
+type madeSocket struct {
+	file *os.File
+	err  error
+}
+
+func (p *Process) socket(o socketOrder) (*os.File, error) {
+	p.asking.Lock()
+	defer p.asking.Unlock()
+	if p.wire.send(order{Socket: &o}) != nil {
+		return nil, os.ErrProcessDone
+	}
+	select {
+	case made := <-p.sockets:
+		return made.file, made.err
+	case <-p.ended:
+		return nil, os.ErrProcessDone
+	case <-time.After(killGrace):
+		p.Kill() // it has been stopped, and its answer would go to the next question
+		return nil, errors.New("the sandbox's init process does not answer")
+	}
+}
+
+func (p *Process) received(r *socketReport) madeSocket {
+	if r.Failure != nil {
+		return madeSocket{err: r.Failure}
+	}
+	files, err := p.wire.take(1)
+	if err != nil {
+		return madeSocket{err: err}
+	}
+	return madeSocket{file: files[0]}
+}
+
+// follow handles the reports about a running command.
+func (p *Process) follow(term *terminal.Terminal) syscall.WaitStatus {
 	defer p.wire.close()
 	for {
 		r, err := p.wire.receive()
@@ -202,6 +266,11 @@ func (p *Process) Wait(term *terminal.Terminal) syscall.WaitStatus {
 				return syscall.WaitStatus(status)
 			}
 			return syscall.WaitStatus(unix.SIGKILL)
+		case r.Socket != nil:
+			select {
+			case p.sockets <- p.received(r.Socket):
+			default:
+			}
 		case r.Relay != 0:
 			_ = unix.Kill(0, r.Relay)
 		case r.Status != nil && r.Status.Raw.Stopped():

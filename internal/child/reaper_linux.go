@@ -15,6 +15,14 @@ var forking sync.Mutex
 // exit ends this process and all below it.
 func exit(status int) {
 	forking.Lock()
+	if os.Getpid() == 1 {
+		// The kernel would do it after the janitor has seen this process go.
+		for unix.Kill(-1, unix.SIGKILL) == nil {
+			if _, err := unix.Wait4(-1, nil, unix.WALL, nil); err == unix.ECHILD {
+				break
+			}
+		}
+	}
 	endDescendants()
 	unix.Exit(status)
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"unsafe"
@@ -33,16 +34,20 @@ const (
 const exitLost = 125
 
 func init() {
-	if len(os.Args) != 1 || os.Args[0] != initName && os.Args[0] != launcherName {
-		return
-	}
-	var control int
-	var set netns.Set
-	if _, err := fmt.Sscanf(os.Getenv(roleVariable), roleFormat, &control, &set.User, &set.PID); err != nil {
+	role, isChild := os.LookupEnv(roleVariable)
+	if !isChild || len(os.Args) == 0 || !slices.Contains([]string{initName, launcherName, janitorName}, os.Args[0]) {
 		return
 	}
 	// In a set-uid embedder this would run anyone's command with its privileges.
 	if os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
+		os.Exit(exitLost)
+	}
+	if os.Args[0] == janitorName && len(os.Args) > 1 {
+		runJanitor(os.Args[1], os.Args[2:])
+	}
+	var control int
+	var set netns.Set
+	if _, err := fmt.Sscanf(role, roleFormat, &control, &set.User, &set.PID); err != nil {
 		os.Exit(exitLost)
 	}
 	if os.Args[0] == launcherName {
@@ -51,14 +56,18 @@ func init() {
 	runInit(control)
 }
 
-// spawn starts this executable under name. The last of files is the control socket.
-func spawn(name string, set netns.Set, files []uintptr, attr *syscall.SysProcAttr) (int, error) {
-	// Not postern's own environment, which may hold the outer proxy's password.
-	env := []string{roleVariable + "=" + fmt.Sprintf(roleFormat, len(files)-1, set.User, set.PID), "GOMAXPROCS=2"}
-	env = append(env, landlock.Ceiling()...)
+// ownEnv is not postern's own environment, which may hold the outer proxy's password.
+func ownEnv(role string) []string {
+	env := append(landlock.Ceiling(), roleVariable+"="+role, "GOMAXPROCS=2")
 	if path, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok {
 		env = append(env, "LD_LIBRARY_PATH="+path) // an embedder may need it to start
 	}
+	return env
+}
+
+// spawn starts this executable under name. The last of files is the control socket.
+func spawn(name string, set netns.Set, files []uintptr, attr *syscall.SysProcAttr) (int, error) {
+	env := ownEnv(fmt.Sprintf(roleFormat, len(files)-1, set.User, set.PID))
 	return syscall.ForkExec("/proc/self/exe", []string{name}, &syscall.ProcAttr{Env: env, Files: files, Sys: attr})
 }
 

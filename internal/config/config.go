@@ -53,6 +53,18 @@ type Config struct {
 	// ClientCredentials is the path of a file not yet read, or "".
 	ClientCredentials string
 	DrainTimeout      time.Duration
+
+	Profile                                    string
+	AllowWrite, DenyWrite, DenyRead, AllowRead []string
+	UnsetEnv                                   []string
+	Publish                                    []Published
+	Control                                    string
+	ControlFD                                  int // 0 for none
+	Ask                                        bool
+	AskTimeout                                 time.Duration
+
+	// Files are the config and the lists that were read.
+	Files []string
 }
 
 // Load returns the settings given by fs, which AddFlags has filled and the
@@ -66,7 +78,7 @@ func Load(fs *pflag.FlagSet, environ []string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := fileLayer(fs, env)
+	file, path, err := fileLayer(fs, env)
 	if err != nil {
 		return nil, err
 	}
@@ -74,25 +86,30 @@ func Load(fs *pflag.FlagSet, environ []string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return resolve(defaultLayer(), file, inline, env.layer(), flagLayer(fs, env.home()))
+	c, err := resolve(defaultLayer(), file, inline, env.layer(), flagLayer(fs, env.home()))
+	if err == nil && path != "" {
+		c.Files = append(c.Files, path)
+	}
+	return c, err
 }
 
 // fileLayer reads the config file, if one is named.
-func fileLayer(fs *pflag.FlagSet, env environment) (layer, error) {
+func fileLayer(fs *pflag.FlagSet, env environment) (l layer, path string, err error) {
 	named := value{text: env[configVariable], source: &source{name: configVariable, home: env.home()}}
 	switch paths := flagTexts(fs, configFlag); {
 	case len(paths) > 0:
 		named.text, named.source.name = paths[0], "--"+configFlag
 		if len(paths) > 1 {
 			// Keeping only the last file would drop the denies of the others.
-			return nil, named.errorf("given %d times; name one file", len(paths))
+			return nil, "", named.errorf("given %d times; name one file", len(paths))
 		}
 	case named.text == "":
-		return nil, nil
+		return nil, "", nil
 	}
 	data, file, err := readFile(named)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	return documentLayer(data, file)
+	l, err = documentLayer(data, file)
+	return l, file.name, err
 }

@@ -124,11 +124,12 @@ func TestLoad(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			want := &Config{
 				Mode: words("auto"), SetupTimeout: 5 * time.Second, UpstreamTimeout: 10 * time.Second,
-				SyntheticRange: netip.MustParsePrefix("198.18.0.0/15"), Listen: "127.0.0.1:8877", DrainTimeout: 25 * time.Second,
+				SyntheticRange: netip.MustParsePrefix("198.18.0.0/15"), Listen: "127.0.0.1:8877", DrainTimeout: 25 * time.Second, Profile: "permissive", AskTimeout: time.Minute,
 			}
 			tt.want(want)
 			got, err := tt.in.load(t)
 			must(t, err)
+			want.Files = got.Files // TestFilesThatWereRead checks them
 			if !reflect.DeepEqual(got, want) {
 				t.Errorf("got  %+v\nwant %+v", got, want)
 			}
@@ -256,6 +257,27 @@ func TestManualListsEverySetting(t *testing.T) {
 	for _, s := range settings() {
 		if !strings.Contains(string(manual), "| `"+s.key+"` | `--"+s.flag()) {
 			t.Errorf("docs/configuration.md has no row for %s", s.key)
+		}
+	}
+}
+
+func TestFilesThatWereRead(t *testing.T) {
+	got, err := input{config: "allow_file: list"}.load(t)
+	must(t, err)
+	if want := words("etc/list etc/c.yaml"); !reflect.DeepEqual(got.Files, want) {
+		t.Errorf("got %q", got.Files)
+	}
+}
+
+func TestPublishedPorts(t *testing.T) {
+	got, err := input{config: "publish: [3000]", args: words("--publish 8080:80,9")}.load(t)
+	must(t, err)
+	if want := []Published{{3000, 3000}, {8080, 80}, {9, 9}}; !reflect.DeepEqual(got.Publish, want) {
+		t.Errorf("got %v", got.Publish)
+	}
+	for _, bad := range []string{"", "0", "80:", "1:2:3", "70000", "localhost:80"} {
+		if _, err := (input{args: []string{"--publish", bad}}).load(t); err == nil {
+			t.Errorf("--publish %q was accepted", bad)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"net/netip"
 	"strings"
 	"time"
@@ -55,7 +56,10 @@ func settings() []setting {
 			each(parseRules, func(c *Config) *[]allowlist.Rule { return &c.Allow })},
 		{"allow_file", everywhere, pathList, "",
 			"allow the rules listed in `FILE`, one a line (repeatable)",
-			each(readRules, func(c *Config) *[]allowlist.Rule { return &c.Allow })},
+			func(c *Config, values []value) error {
+				return cmp.Or(each(readRules, func(c *Config) *[]allowlist.Rule { return &c.Allow })(c, values),
+					each(parsePaths, func(c *Config) *[]string { return &c.Files })(c, values))
+			}},
 		{"preset", everywhere, ruleList, "",
 			"allow the hosts of the preset `NAME`; see postern presets (repeatable, commas too)",
 			each(parsePresets, func(c *Config) *[]allowlist.Rule { return &c.Allow })},
@@ -110,6 +114,39 @@ func settings() []setting {
 		{"user", Run, single, "",
 			"as root: run the command as `NAME`, whose sudo keeps working",
 			one(parseWord, func(c *Config) *string { return &c.User })},
+		{"profile", Run, single, "permissive",
+			"start from the file rules of `NAME`: permissive, workspace or strict",
+			one(parseProfile, func(c *Config) *string { return &c.Profile })},
+		{"allow_write", Run, pathList, "",
+			"allow writes in `PATH`, and nowhere else (repeatable)",
+			each(parsePaths, func(c *Config) *[]string { return &c.AllowWrite })},
+		{"deny_write", Run, pathList, "",
+			"keep `PATH` from being written or created (repeatable)",
+			each(parsePaths, func(c *Config) *[]string { return &c.DenyWrite })},
+		{"deny_read", Run, pathList, "",
+			"hide `PATH` (repeatable)",
+			each(parsePaths, func(c *Config) *[]string { return &c.DenyRead })},
+		{"allow_read", Run, pathList, "",
+			"keep `PATH` readable, inside a hidden one or under --profile strict (repeatable)",
+			each(parsePaths, func(c *Config) *[]string { return &c.AllowRead })},
+		{"unset_env", Run, ruleList, "",
+			"keep the variables that match `GLOB` from the command (repeatable, commas too)",
+			each(parsePatterns, func(c *Config) *[]string { return &c.UnsetEnv })},
+		{"publish", Run, ruleList, "",
+			"make the command's server at `[HOSTPORT:]PORT` reachable on the host's loopback (repeatable, commas too)",
+			each(parsePublished, func(c *Config) *[]Published { return &c.Publish })},
+		{"control", Run, single, "",
+			"take commands and send events on a new Unix socket at `PATH`",
+			one(parseOptionalPath, func(c *Config) *string { return &c.Control })},
+		{"control_fd", Run, single, "",
+			"take commands and send events on descriptor `N`",
+			one(parseDescriptor, func(c *Config) *int { return &c.ControlFD })},
+		{"ask", Run, toggle, "",
+			"hold what no rule covers until the control socket or descriptor answers",
+			one(parseBool, func(c *Config) *bool { return &c.Ask })},
+		{"ask_timeout", Run, single, "1m",
+			"take silence for no after `DURATION`",
+			one(parseDuration, func(c *Config) *time.Duration { return &c.AskTimeout })},
 		{"listen", Serve, single, "127.0.0.1:8877",
 			"serve HTTP, CONNECT and SOCKS5 on `ADDR`",
 			one(parseListen, func(c *Config) *string { return &c.Listen })},
@@ -158,5 +195,3 @@ func each[T any](parse func(value) ([]T, error), field func(*Config) *[]T) store
 		return nil
 	}
 }
-
-func parseWord(v value) (string, error) { return v.text, nil }

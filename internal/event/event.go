@@ -10,7 +10,7 @@ import (
 // Version is the "v" of each line. New fields and events do not raise it.
 const Version = 1
 
-// Event is one of [Start], [Decision], [Close] and [Exit].
+// Event is one of [Start], [Decision], [Close], [Policy] and [Exit].
 type Event interface {
 	// Kind returns the line's "event" field.
 	Kind() string
@@ -78,6 +78,13 @@ type Close struct {
 	Outer    bool   `json:"outer,omitempty"` // the error is the outer proxy's
 }
 
+// Policy is a change of the rules while a command runs.
+type Policy struct {
+	Audit bool     `json:"audit"`
+	Allow []string `json:"allow,omitempty"`
+	Deny  []string `json:"deny,omitempty"`
+}
+
 // Exit ends a run.
 type Exit struct {
 	Status  int `json:"status"`
@@ -94,6 +101,9 @@ func (Decision) Kind() string { return "decision" }
 
 // Kind returns "close".
 func (Close) Kind() string { return "close" }
+
+// Kind returns "policy".
+func (Policy) Kind() string { return "policy" }
 
 // Kind returns "exit".
 func (Exit) Kind() string { return "exit" }

@@ -24,6 +24,8 @@ type Options struct {
 	Messages io.Writer
 	Quiet    bool // only warnings
 	Verbose  bool // allowed traffic too
+	// Tell gets each event, in the order of the log. It must not block, and may be nil.
+	Tell func(event.Event)
 	// Advise may say why a connection failed, which is then told. It may be nil.
 	Advise func(event.Close) string
 }
@@ -59,6 +61,9 @@ func (j *Journal) Record(e event.Event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.log(e)
+	if j.Tell != nil {
+		j.Tell(e)
+	}
 	switch e := e.(type) {
 	case event.Start:
 		if j.Verbose {

@@ -14,6 +14,7 @@ import (
 // The first version of Landlock with each feature.
 const (
 	ABIRefer       = 2 // Linux 5.19
+	ABITruncate    = 3 // Linux 6.2
 	ABITCP         = 4 // Linux 6.7
 	ABIScopes      = 6 // Linux 6.12
 	ABIUnixSockets = 9

@@ -76,12 +76,13 @@ func (s *Service) recordReload(now *settings, failure string) {
 }
 
 func (s *Service) load() loaded {
-	for _, path := range s.Sources() {
-		if readsOnce(path) {
-			return loaded{err: errReadsOnce(path)}
-		}
+	if err := checkRereadable(s.current.Load().Files); err != nil {
+		return loaded{err: err}
 	}
 	cfg, err := s.Load()
+	if err == nil {
+		err = checkRereadable(cfg.Files) // the config may name new ones
+	}
 	if err != nil {
 		return loaded{err: err}
 	}

@@ -24,8 +24,6 @@ import (
 type Options struct {
 	// Load reads the settings, at the start and at each reload.
 	Load func() (*config.Config, error)
-	// Sources names the files that Load reads, so far as they are known.
-	Sources func() []string
 	// List makes the policy of the settings.
 	List func(*config.Config) *allowlist.List
 	// BeforeListen is called when the files have been read.

@@ -144,3 +144,8 @@ func (v *servers) find(to netip.AddrPort, fromIPv6 bool) (netip.AddrPort, bool) 
 	}
 	return to, false
 }
+
+// Server returns where the command's server for a loopback address really listens.
+func (s *Supervisor) Server(to netip.AddrPort) (netip.AddrPort, bool) {
+	return s.servers.find(to, true)
+}

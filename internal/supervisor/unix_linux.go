@@ -17,6 +17,9 @@ func (s *Supervisor) connectUnix(call *seccomp.Call, sock *socket, address []byt
 	if familyOf(address) != unix.AF_UNIX || len(address) < 3 {
 		return unix.EINVAL
 	}
+	// A name, which the kernel picks unless it has one, tells postern's control
+	// sockets that this peer is confined, though its credentials are postern's.
+	_ = unix.Bind(sock.fd, &unix.SockaddrUnix{})
 	name := address[2:]
 	if name[0] == 0 {
 		if !s.ownsAbstract(name) {

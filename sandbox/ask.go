@@ -1,0 +1,107 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
+)
+
+const (
+	defaultAskTimeout = time.Minute
+	// maxQuestions bounds the questions open at once. Nobody answers more.
+	maxQuestions = 64
+)
+
+// Question is a connection that no rule covers, which waits for an [Answer].
+type Question struct {
+	Host string // from the command, but a well-formed name or address
+	Port uint16
+	Via  string // as in [Event]
+	Rule string // what [AllowForRun] adds to the policy
+}
+
+// Answer decides a [Question]. The zero Answer refuses.
+type Answer int
+
+// The answers.
+const (
+	Refuse      Answer = iota
+	AllowOnce          // for the connections that wait on this question
+	AllowForRun        // add Question.Rule to the policy
+)
+
+// asker puts each destination's question once, however many connections wait on it.
+type asker struct {
+	run *run
+
+	mu   sync.Mutex
+	open map[allowlist.Dest]*question
+}
+
+type question struct {
+	done     chan struct{}
+	approved bool // set before done closes
+}
+
+// ask returns when the question is answered, or a new policy has made it moot.
+func (a *asker) ask(ctx context.Context, d allowlist.Dest, e event.Decision) bool {
+	a.mu.Lock()
+	q := a.open[d]
+	if q == nil && len(a.open) < maxQuestions {
+		q = &question{done: make(chan struct{})}
+		a.open[d] = q
+		go func() {
+			q.approved = a.put(d, Question{Host: e.Host, Port: e.Port, Via: string(e.Via), Rule: e.Needs})
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			delete(a.open, d)
+			close(q.done)
+		}()
+	}
+	a.mu.Unlock()
+	if q == nil {
+		return false
+	}
+	select {
+	case <-q.done:
+		return q.approved
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (a *asker) put(d allowlist.Dest, q Question) bool {
+	r := a.run
+	ctx, cancel := context.WithTimeout(r.alive, cmp.Or(r.cmd.AskTimeout, defaultAskTimeout))
+	defer cancel()
+	var answers chan Answer
+	for {
+		r.live.mu.Lock()
+		changed, moot := r.live.changed, !r.proxy.Policy().Decide(d).Unlisted
+		r.live.mu.Unlock()
+		if moot {
+			return false // the gate decides anew
+		}
+		if answers == nil {
+			answers = make(chan Answer, 1)
+			go func() { answers <- r.cmd.Ask(ctx, q) }()
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return false
+		case answer := <-answers:
+			if answer == AllowForRun {
+				return r.updatePolicy(func(p *Policy) error {
+					p.Allow = append(p.Allow, q.Rule)
+					return nil
+				}) == nil
+			}
+			return answer == AllowOnce
+		}
+	}
+}
