@@ -79,7 +79,12 @@ func (r *run) choose(modes []Mode) (note string, err error) {
 		}
 		r.result.Skipped = append(r.result.Skipped, Attempt{Mode: t.mode, Step: failed.step, Err: failed.err})
 	}
-	return "", diagnose(r.result.Skipped)
+	failure := diagnose(r.result.Skipped)
+	if !r.rules.Empty() { // the unenforced modes would refuse them
+		failure.Remedies = slices.DeleteFunc(failure.Remedies, func(remedy string) bool { return slices.Contains(overrides, remedy) })
+		failure.Remedies = append(failure.Remedies, "to run in a mode that cannot enforce the file rules: leave out --profile and the path flags")
+	}
+	return "", failure
 }
 
 // try is one attempt. netns has a second, without capture, for a kernel that
