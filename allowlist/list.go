@@ -2,6 +2,7 @@ package allowlist
 
 import (
 	"net/netip"
+	"slices"
 )
 
 // Reason says in a few words why a destination is denied. Besides the
@@ -50,7 +51,8 @@ type Options struct {
 
 // List is an immutable set of rules, safe for concurrent use.
 type List struct {
-	allow, deny  index
+	allow, deny  index // allow has the hosts of request rules too
+	requests     *requestRules
 	allowPrivate bool
 	unlisted     bool
 	own          func() []netip.Addr
@@ -59,8 +61,9 @@ type List struct {
 // New indexes the rules.
 func New(o Options) *List {
 	return &List{
-		allow:        newIndex(o.Allow, portRange{80, 80}, portRange{443, 443}),
-		deny:         newIndex(o.Deny, allPorts),
+		allow:        newIndex(o.Allow, webPorts...),
+		deny:         newIndex(slices.DeleteFunc(slices.Clone(o.Deny), func(r Rule) bool { return r.request != nil }), allPorts),
+		requests:     newRequestRules(o),
 		allowPrivate: o.AllowPrivate,
 		unlisted:     o.Unlisted,
 		own:          o.Own,
@@ -115,12 +118,18 @@ func (l *List) DecideResolved(d Dest, addr netip.Addr) Decision {
 	if r := l.denies(resolved); r != nil {
 		return denyBy(r)
 	}
+	if d.name != "" && !d.Loopback() && l.requests != nil && l.requests.deny.has(resolved) {
+		return Decision{Reason: reasonUninspected}
+	}
 	class := l.classify(resolved.addr).class
 	listed := named.Rule.kind == kindExact
 	if !d.Loopback() && (class == "" || class == reasonPrivate && (listed || l.allowPrivate)) {
 		return named
 	}
 	decision := l.decideAddr(resolved)
+	if decision.Allowed && d.name != "" && !d.Loopback() && l.Inspects(resolved) {
+		return Decision{Reason: reasonUninspected}
+	}
 	if decision.Allowed {
 		return named
 	}
@@ -137,6 +146,9 @@ func (l *List) DecideOpening(d, stated Dest) Decision {
 	outer := l.Decide(d)
 	if !outer.Allowed {
 		return outer
+	}
+	if stated != d && l.Inspects(stated) && (!stated.Loopback() || !d.Loopback() || !l.Inspects(d)) {
+		return Decision{Reason: reasonUninspected}
 	}
 	if byAddress := outer.Rule.kind == kindPrefix || outer.Rule.kind == kindLocalhost || outer.Unlisted && d.addr.IsValid(); !byAddress {
 		return l.Decide(stated)

@@ -61,8 +61,8 @@ func TestRulesTable(t *testing.T) {
 
 func TestBadRules(t *testing.T) {
 	for _, text := range []string{
-		"", ":", ":80", "a.test:", "a.test:0", "a.test:+1", "a.test:1-", "a.test:80:90", "a b.test", "a.test/x",
-		"https://a.test/x", "https://a.test?x", "ftp://a.test", "https://", ".", "..a.test", "a.test..", "*.", "**.a.test",
+		"", ":", ":80", "a.test:", "a.test:0", "a.test:+1", "a.test:1-", "a.test:80:90", "a b.test",
+		"https://a.test?x", "ftp://a.test", "https://", ".", "..a.test", "a.test..", "*.", "**.a.test",
 		".*.a.test", "*.*.a.test", "10.0.*", "*.0.0.1", ".10.0.0.1", "127.1", "010.0.0.1", "0x7f.0.0.1", "[a.test]",
 		"[10.0.0.1]", "[::1", "[::1]x", "[::1]80", "fe80::1%eth0", "::/129", "::ffff:0:0/95", "10.0.0.0/", "10.0.0.0/-1",
 		"udp://*:53", "udp://localhost:53", "a\x00.test", "ü*.test", "a[*].test", "\xff.test", strings.Repeat("a", 64) + ".test",

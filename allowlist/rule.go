@@ -1,6 +1,7 @@
 package allowlist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -24,33 +25,50 @@ const (
 // portRange is inclusive. The zero value means that the rule gave no port.
 type portRange struct{ lo, hi uint16 }
 
-var allPorts = portRange{1, 65535}
+var (
+	allPorts = portRange{1, 65535}
+	webPorts = []portRange{{80, 80}, {443, 443}}
+)
 
 // Rule is one parsed rule. Whether it allows or denies depends on the list it
 // is put in. The zero Rule matches nothing.
 type Rule struct {
-	text   string
-	kind   kind
-	name   string // for kindGlob, what follows the first label
-	glob   string // the first label of a kindGlob
-	prefix netip.Prefix
-	ports  portRange
-	udp    bool
+	text    string
+	kind    kind
+	name    string // for kindGlob, what follows the first label
+	glob    string // the first label of a kindGlob
+	prefix  netip.Prefix
+	ports   portRange
+	udp     bool
+	request *requestPattern // nil for a rule on whole connections
 }
 
 // ParseRule parses a rule such as "example.com", "*.example.com:22",
-// "203.0.113.0/24:5432", "localhost:5432" or "udp://203.0.113.5:123".
+// "203.0.113.0/24:5432", "localhost:5432", "udp://203.0.113.5:123" or
+// "GET|HEAD example.com/docs/**".
 func ParseRule(text string) (Rule, error) {
 	text = strings.TrimSpace(text)
 	r := Rule{text: text}
-	if at := strings.LastIndexByte(text, '@'); at >= 0 {
+	if at := strings.LastIndexByte(text, '@'); at >= 0 && hasLogin(text) {
 		// What precedes the @ may be a password.
 		return Rule{}, fmt.Errorf("bad rule %q: a rule has no user or password", "..."+text[at:])
 	}
-	if err := r.parse(text); err != nil {
+	if err := cmp.Or(r.parse(text), r.checkRequest()); err != nil {
+		if at := strings.LastIndexByte(text, '@'); at >= 0 && strings.Count(text[:at], ":") > strings.Count(text, "://") {
+			return Rule{}, fmt.Errorf("bad rule %q", "..."+text[at:]) // perhaps a password with a slash in it
+		}
 		return Rule{}, fmt.Errorf("bad rule %q: %w", text, err)
 	}
 	return r, nil
+}
+
+// hasLogin tells an @ before the host from one in a path.
+func hasLogin(text string) bool {
+	if _, rest, ok := strings.Cut(text, "://"); ok {
+		text = rest
+	}
+	authority, _, _ := strings.Cut(text, "/")
+	return strings.Contains(authority, "@")
 }
 
 // String returns the rule as it was written.
@@ -60,8 +78,11 @@ func (r *Rule) parse(text string) error {
 	if text == "" {
 		return errors.New("it is empty")
 	}
+	text, err := r.cutRequest(text)
+	if err != nil {
+		return err
+	}
 	if scheme, rest, ok := strings.Cut(text, "://"); ok {
-		var err error
 		if text, err = r.parseScheme(strings.ToLower(scheme), rest); err != nil {
 			return err
 		}
@@ -98,7 +119,7 @@ func (r *Rule) parseScheme(scheme, rest string) (string, error) {
 	r.ports = portRange{port, port}
 	rest = strings.TrimSuffix(rest, "/")
 	if i := strings.IndexAny(rest, "/?#"); i >= 0 {
-		return "", fmt.Errorf("a rule covers a whole host, not a path; write %q", scheme+"://"+rest[:i])
+		return "", fmt.Errorf("a rule has no query; write %q", scheme+"://"+rest[:i])
 	}
 	return rest, nil
 }
@@ -195,7 +216,7 @@ func (r *Rule) parsePrefix(text string) error {
 		return err
 	}
 	if !addr.IsValid() {
-		return fmt.Errorf("a rule covers a whole host, not a path; write %q", host)
+		return errors.New("a prefix length follows an address")
 	}
 	r.kind, r.prefix = kindPrefix, single(addr)
 	if !hasBits {

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"crypto/tls"
 	"io"
 	"net"
 	"sync"
@@ -19,7 +20,8 @@ type stream interface {
 type client struct {
 	server *Server
 	conn   *net.TCPConn
-	unread []byte // taken from conn and not yet used
+	secure *tls.Conn // over conn, if the client is inspected
+	unread []byte    // taken from the stream and not yet used
 
 	hasPayload atomic.Bool // bytes for the origin may have been taken from conn
 	sent       atomic.Bool // and none is left to pass on
@@ -45,10 +47,18 @@ func (s *Server) track(conn *net.TCPConn) *client {
 	return c
 }
 
+// stream returns where the client's own protocol is spoken.
+func (c *client) stream() stream {
+	if c.secure != nil {
+		return c.secure
+	}
+	return c.conn
+}
+
 // Read returns the unread bytes first.
 func (c *client) Read(p []byte) (int, error) {
 	if len(c.unread) == 0 {
-		return c.conn.Read(p)
+		return c.stream().Read(p)
 	}
 	n := copy(p, c.unread)
 	c.unread = c.unread[n:]
@@ -156,3 +166,13 @@ type rereadStream struct {
 
 func (s rereadStream) Read(p []byte) (int, error) { return s.r.Read(p) }
 func (s rereadStream) NetConn() net.Conn          { return s.stream }
+
+// join adds to what Close waits for, unless the server is closed.
+func (s *Server) join() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() == nil {
+		s.running.Add(1)
+	}
+	return s.ctx.Err() == nil
+}

@@ -29,6 +29,7 @@ type exchange struct {
 	sent, received countingBody
 	err            error
 	upgraded       bool
+	http2          bool // the connections carry other exchanges too
 
 	mu                    sync.Mutex
 	origin                net.Conn
@@ -40,7 +41,9 @@ func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{})
 
 func (d *webDoor) exchange(w http.ResponseWriter, r *http.Request, conn *webConn) {
 	s := d.server
-	x := &exchange{door: d, conn: conn, writer: newFlushingWriter(w)}
+	x := &exchange{door: d, conn: conn, writer: newFlushingWriter(w), http2: r.ProtoMajor == 2}
+	conn.busy.Store(true)
+	defer conn.busy.Store(false)
 	// Not the request's context, which also ends when the client only half-closes.
 	ctx, cancel := context.WithCancelCause(context.WithValue(s.ctx, exchangeKey{}, x))
 	x.cancel = cancel
@@ -64,7 +67,7 @@ func (d *webDoor) exchange(w http.ResponseWriter, r *http.Request, conn *webConn
 	if x.upgraded {
 		return
 	}
-	if r.ContentLength != 0 && !x.sent.ended.Load() {
+	if r.ContentLength != 0 && !x.sent.ended.Load() && !x.http2 {
 		// Answered early. Stop the transport's read, which must not outlive the handler.
 		conn.spent.Store(true)
 		_ = conn.SetReadDeadline(time.Now())
@@ -76,7 +79,9 @@ func (d *webDoor) exchange(w http.ResponseWriter, r *http.Request, conn *webConn
 	}
 	if truncated != nil {
 		// goproxy would end the body as if it were whole.
-		reset(conn.client.conn)
+		if !x.http2 {
+			reset(conn.client.conn)
+		}
 		panic(http.ErrAbortHandler)
 	}
 }
@@ -90,7 +95,14 @@ func (x *exchange) admit(r *http.Request) (err error) {
 			return err
 		}
 	}
+	ask.line = lineOf(r, x.conn.framing.conflict && r.ContentLength < 0)
 	switch scheme := r.URL.Scheme; {
+	case x.conn.inspected != "":
+		r.URL.Scheme, ask.via, ask.plain = "https", x.conn.inspected, false
+		err = s.checkSameHost(ask.dest, ask.via, cmp.Or(r.Host, ask.dest.String()))
+	case ask.dest.Port() != 0 && s.inspects(ask.dest):
+		r.URL.Scheme = "http"
+		err = s.checkSameHost(ask.dest, ask.via, cmp.Or(r.Host, ask.dest.String()))
 	case ask.dest.Port() != 0:
 		r.URL.Scheme = "http"
 		// If the connection itself is denied, admit says so below.
@@ -117,8 +129,8 @@ func (x *exchange) admit(r *http.Request) (err error) {
 	if err == nil {
 		err = s.hold(&x.passage.lease, func() { x.passage.lease.cut = x.cut })
 	}
-	if method := strings.ToUpper(r.Method); err == nil && x.passage.asRequest() && (method == http.MethodTrace || method == "TRACK") {
-		x.err = badRequest(method + " is not sent to an outer proxy, which would echo its credentials")
+	if method := strings.ToUpper(r.Method); err == nil && (method == http.MethodTrace || method == "TRACK") && (x.passage.asRequest() || s.secrets.goTo(ask.dest)) {
+		x.err = badRequest(method + " is not sent on, since the answer would echo credentials")
 		return x.err
 	}
 	return err
@@ -126,6 +138,10 @@ func (x *exchange) admit(r *http.Request) (err error) {
 
 // cut ends a request that a new policy refuses.
 func (x *exchange) cut() {
+	if x.http2 {
+		x.cancel(nil)
+		return
+	}
 	x.mu.Lock()
 	pooled := pooledOf(x.origin)
 	x.mu.Unlock()
@@ -140,7 +156,10 @@ func (x *exchange) cut() {
 func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
 	p := x.passage
 	upgrade := x.door.server.prepare(r, p)
-	resp, err := x.door.transportFor(p).RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
+	if r.URL.Scheme == "https" {
+		x.door.server.secrets.reveal(r.Header, p.dest)
+	}
+	resp, err := x.door.transportFor(p, r).RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
 		GotConn:        x.onConn,
 		WroteRequest:   x.onWritten,
 		Got1xxResponse: x.writer.informational,
@@ -149,6 +168,9 @@ func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Respon
 	x.answered = true
 	x.mu.Unlock()
 	x.writer.endInformational()
+	if resp != nil {
+		x.door.server.secrets.conceal(resp.Header)
+	}
 
 	switch {
 	case err != nil && p.asRequest() && x.sent.failure() == nil:
@@ -191,7 +213,7 @@ func (x *exchange) upgrade(resp *http.Response) error {
 	_ = resp.Header.Write(&head) // to memory
 	head.WriteString("\r\n")
 	c := x.conn.client
-	_, _ = c.conn.Write(head.Bytes()) // the relay meets the same error
+	_, _ = c.stream().Write(head.Bytes()) // the relay meets the same error
 	x.mu.Lock()
 	x.handlerDone = true
 	origin := x.origin.(stream)
@@ -238,7 +260,7 @@ func (x *exchange) onWritten(httptrace.WroteRequestInfo) {
 }
 
 func (x *exchange) onClientEnd() {
-	if x.conn.failed.Load() {
+	if x.conn.failed.Load() || x.conn.inspected != "" { // HTTP over TLS has no half-close
 		x.cancel(nil)
 		return
 	}

@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net/netip"
 	"slices"
@@ -27,8 +28,9 @@ const (
 type request struct {
 	dest   allowlist.Dest
 	via    event.Via
-	plain  bool             // one plain HTTP request, not a tunnel
-	hops   string           // the client's Via header
+	plain  bool   // one plain HTTP request, not a tunnel
+	hops   string // the client's Via header
+	line   requestLine
 	stated []allowlist.Dest // hosts of the opening, if that came before the request
 }
 
@@ -53,12 +55,12 @@ func (s *Server) admit(ctx context.Context, r request) (*passage, error) {
 	if s.isOuter(r.dest) {
 		return nil, s.decided(r.dest, r.via, allowlist.Decision{Reason: reasonOuter})
 	}
-	list, decision := s.consult(ctx, r.dest, r.via, func(l *allowlist.List) allowlist.Decision { return l.Decide(r.dest) })
+	list, decision := s.consult(ctx, r.dest, r.via, func(l *allowlist.List) allowlist.Decision { return r.line.decide(l, r.dest, s.ask != nil) })
 	if !decision.Allowed {
-		return nil, s.decided(r.dest, r.via, decision)
+		return nil, s.decidedRequest(r, decision)
 	}
 
-	p := &passage{request: r, outer: s.router.Route(r.dest, r.plain), start: time.Now(), lease: lease{to: r.dest, listed: !decision.Unlisted}}
+	p := &passage{request: r, outer: s.router.Route(r.dest, r.plain), start: time.Now(), lease: lease{to: r.dest, listed: !decision.Unlisted, line: &r.line}}
 	var err error
 	switch {
 	case strings.Contains(r.hops, s.via):
@@ -66,10 +68,12 @@ func (s *Server) admit(ctx context.Context, r request) (*passage, error) {
 	case p.outer == nil:
 		var addrs []netip.Addr
 		if addrs, err = s.dialer.resolve(ctx, r.dest); err == nil {
-			decision = s.guard(list, p, addrs)
+			if guarded := s.guard(list, p, addrs); !guarded.Allowed {
+				decision = guarded
+			}
 		}
 	}
-	if denied := s.decided(r.dest, r.via, decision); denied != nil {
+	if denied := s.decidedRequest(r, decision); denied != nil {
 		return nil, denied
 	}
 	if err == nil {
@@ -136,23 +140,23 @@ func (s *Server) admitOpening(d allowlist.Dest, via event.Via, host string) (all
 
 // decided reports a decision, and returns a *denial if it is one.
 func (s *Server) decided(d allowlist.Dest, via event.Via, decision allowlist.Decision) error {
+	return s.reportDecision(s.eventFor(d, via, decision))
+}
+
+func (s *Server) eventFor(d allowlist.Dest, via event.Via, decision allowlist.Decision) event.Decision {
 	e := event.Decision{
 		Verdict: event.Allow, Host: d.Host(), Port: d.Port(), Via: via,
 		Rule: decision.Rule.String(), Reason: string(decision.Reason), Needs: decision.Needs,
 	}
 	switch {
+	case !decision.Allowed:
+		e.Verdict = event.Deny
 	case decision.Unlisted && s.ask != nil:
 		e.Reason, e.Needs = reasonApproved, ""
 	case decision.Unlisted:
 		e.Verdict = event.Audit
 	}
-	if decision.Allowed {
-		s.report(e)
-		return nil
-	}
-	e.Verdict = event.Deny
-	s.report(e)
-	return &denial{e}
+	return e
 }
 
 // malformed denies a destination that cannot be read. What might be a query or
@@ -181,6 +185,7 @@ func (s *Server) finish(p *passage, sent, received int64, err error) {
 	if err != nil && !errors.Is(err, context.Canceled) {
 		var outer *upstream.Error
 		e.Error, e.Outer = describe(err), errors.As(err, &outer)
+		_, e.Notable = errors.AsType[*tls.CertificateVerificationError](err)
 		if errors.Is(err, errLoop) && p.outer != nil {
 			// The outer proxy will put its own words in place of this answer.
 			e.Error, e.Outer = "the outer proxy "+p.outer.String()+" leads back to this one, in a loop", true

@@ -13,7 +13,8 @@ import (
 // connection, so that a later policy can be asked the same.
 type lease struct {
 	to     allowlist.Dest
-	listed bool // a rule let it in, and not an answer
+	line   *requestLine // nil for a pooled connection, whose requests have their own
+	listed bool         // a rule let it in, and not an answer
 
 	// Guarded by leases.mu.
 	at      []netip.Addr     // the address dialled, or those that may be; none behind an outer proxy
@@ -99,6 +100,11 @@ func (s *Server) isRevoked(l *lease) bool {
 func (l *lease) check(list *allowlist.List, asking bool) *revocation {
 	if decision := list.Decide(l.to); !decision.Allowed || asking && l.listed && decision.Unlisted {
 		return revoke(l.to, decision)
+	}
+	if l.line != nil {
+		if decision := l.line.decide(list, l.to, asking); !decision.Allowed {
+			return revoke(l.to, decision)
+		}
 	}
 	for _, stated := range l.stated {
 		if decision := list.DecideOpening(l.to, stated); stated != l.to && !decision.Allowed {

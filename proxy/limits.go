@@ -53,6 +53,11 @@ const (
 	maxOpening = 128 << 10
 	// maxShownHost bounds a malformed host in an event.
 	maxShownHost = 255
+	// maxShownPath bounds a path in an event.
+	maxShownPath = 1024
+	// minConcealed is the shortest secret that is looked for in a response's
+	// header. A shorter one would match by chance.
+	minConcealed = 8
 	// maxLookups bounds the lookup cache, which is emptied when full.
 	maxLookups = 4096
 	// maxPooled bounds the unused connections to HTTP origins.

@@ -6,6 +6,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/authority"
 	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/upstream"
 )
@@ -38,6 +40,10 @@ type Options struct {
 	UpstreamTimeout time.Duration
 	// SyntheticRange holds the addresses that stand for names. Zero means 198.18.0.0/15.
 	SyntheticRange netip.Prefix
+	// CA signs for the hosts whose TLS is inspected: those with request rules or
+	// secrets. If it is nil, TLS to them is refused.
+	CA      *tls.Certificate
+	Secrets []Secret
 	// Ask, if not nil, is asked about each destination that the list marks as
 	// unlisted, before any lookup. Without it, those are let through as audited.
 	Ask func(context.Context, allowlist.Dest, event.Decision) bool
@@ -57,15 +63,17 @@ type Options struct {
 // Server denies everything until [Server.SetPolicy]. Each Serve method returns
 // at once and takes over its listener, which [Server.Close] closes.
 type Server struct {
-	policy atomic.Pointer[allowlist.List]
-	leases leases
-	report func(event.Event)
-	ask    func(context.Context, allowlist.Dest, event.Decision) bool
-	router *upstream.Router
-	dialer *dialer
-	names  *syntheticNames
-	via    string // marks this server's requests to an outer proxy, to detect loops
-	web    func() *webDoor
+	policy    atomic.Pointer[allowlist.List]
+	leases    leases
+	report    func(event.Event)
+	authority *authority.Authority
+	secrets   secrets
+	ask       func(context.Context, allowlist.Dest, event.Decision) bool
+	router    *upstream.Router
+	dialer    *dialer
+	names     *syntheticNames
+	via       string // marks this server's requests to an outer proxy, to detect loops
+	web       func() *webDoor
 
 	allowClient func(netip.Addr) bool
 	login       func(client netip.Addr, user, password string) bool
@@ -115,6 +123,11 @@ func New(o Options) (*Server, error) {
 	}
 	for _, listener := range o.Avoid {
 		s.dialer.avoid(netip.AddrPortFrom(listener.Addr().Unmap().WithZone(""), listener.Port()))
+	}
+	if s.secrets = o.Secrets; o.CA != nil {
+		if s.authority, err = authority.Use(o.CA); err != nil {
+			return nil, err
+		}
 	}
 	if s.report == nil {
 		s.report = func(event.Event) {}

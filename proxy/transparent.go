@@ -64,7 +64,7 @@ func startsLikeHTTP1(first []byte) bool {
 // needsTunnel spots a target such as /100%, which net/http refuses and an origin may not.
 func (s *Server) needsTunnel(dest allowlist.Dest, first []byte) bool {
 	words := bytes.SplitN(first, []byte(" "), 3)
-	if len(words) < 3 || s.router.Route(dest, true) != nil {
+	if len(words) < 3 || s.router.Route(dest, true) != nil || s.inspects(dest) {
 		return false
 	}
 	_, err := url.ParseRequestURI(string(words[1]))

@@ -33,6 +33,10 @@ type tunnel struct {
 // accept, which tells the client that its bytes may flow.
 func (s *Server) tunnel(c *client, r request, refuse func(error), accept func()) {
 	_ = c.conn.SetDeadline(time.Time{})
+	if s.inspects(r.dest) {
+		s.inspect(c, r, refuse, accept)
+		return
+	}
 	c.hasPayload.Store(isPayload(c.unread))
 	p, err := s.admit(s.ctx, r)
 	if err != nil {
@@ -72,8 +76,8 @@ func (s *Server) openTunnel(c *client, p *passage) (stream, error) {
 // small, because an idle tunnel keeps them.
 func (s *Server) relay(c *client, origin stream, p *passage, checkOpening bool) {
 	t := &tunnel{client: c, origin: origin, passage: p}
-	t.up = flow{src: c.conn, dst: origin, progress: &s.progress}
-	t.down = flow{src: origin, dst: c.conn}
+	t.up = flow{src: c.stream(), dst: origin, progress: &s.progress}
+	t.down = flow{src: origin, dst: c.stream()}
 	c.hasPayload.Store(true)
 	s.mu.Lock()
 	c.origin = origin

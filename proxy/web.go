@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log"
@@ -13,6 +14,7 @@ import (
 	"github.com/elazarl/goproxy"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/upstream"
 )
 
@@ -23,8 +25,9 @@ type webDoor struct {
 	goproxy    *goproxy.ProxyHttpServer
 	http       *http.Server
 	transport  *http.Transport
+	transport2 *http.Transport // for clients that speak HTTP/2
 	forwarders map[*upstream.Proxy]*upstream.Forwarder
-	arrivals   chan *webConn
+	arrivals   chan net.Conn
 }
 
 type (
@@ -33,7 +36,7 @@ type (
 )
 
 func (s *Server) newWebDoor() *webDoor {
-	d := &webDoor{server: s, arrivals: make(chan *webConn)}
+	d := &webDoor{server: s, arrivals: make(chan net.Conn)}
 	d.transport = &http.Transport{
 		DialContext:            d.dial,
 		DisableCompression:     true,
@@ -44,6 +47,8 @@ func (s *Server) newWebDoor() *webDoor {
 		MaxIdleConnsPerHost:    maxPooled,
 		MaxResponseHeaderBytes: 8 * maxOpening,
 	}
+	d.transport2 = d.transport.Clone()
+	d.transport2.ForceAttemptHTTP2, d.transport2.TLSNextProto = true, nil
 	d.forwarders = map[*upstream.Proxy]*upstream.Forwarder{}
 	for _, p := range s.router.Proxies() {
 		d.forwarders[p] = p.NewForwarder(s.ctx, d.transport, s.dialer.toOuter(p), s.dialer.upstreamTimeout)
@@ -76,18 +81,19 @@ func (s *Server) newWebDoor() *webDoor {
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     quiet,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, webConnKey{}, conn)
+			return context.WithValue(ctx, webConnKey{}, webConnOf(conn))
 		},
 		// Close is also called while a handler runs; this comes after it.
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
-				conn.(*webConn).release()
+				webConnOf(conn).release()
 			}
 		},
 	}
 	s.running.Go(func() {
 		_ = d.http.Serve(d) // until Accept fails
 		d.transport.CloseIdleConnections()
+		d.transport2.CloseIdleConnections()
 		for _, f := range d.forwarders {
 			f.CloseIdleConnections()
 		}
@@ -98,8 +104,19 @@ func (s *Server) newWebDoor() *webDoor {
 // serve hands c to net/http. captured is zero for a client of the proxy port.
 func (d *webDoor) serve(c *client, captured allowlist.Dest) {
 	_ = c.conn.SetDeadline(time.Time{})
+	d.handOver(&webConn{stream: c.conn, client: c, captured: captured}, c)
+}
+
+func webConnOf(conn net.Conn) *webConn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		return secure.NetConn().(*sealedConn).web
+	}
+	return conn.(*webConn)
+}
+
+func (d *webDoor) handOver(conn net.Conn, c *client) {
 	select {
-	case d.arrivals <- &webConn{stream: c.conn, client: c, captured: captured}:
+	case d.arrivals <- conn:
 	case <-d.server.ctx.Done():
 		c.close()
 	}
@@ -120,8 +137,17 @@ func (d *webDoor) Addr() net.Addr { return &net.TCPAddr{} }
 
 func (d *webDoor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	conn := r.Context().Value(webConnKey{}).(*webConn)
+	if r.ProtoMajor == 2 && !d.server.join() {
+		return
+	} else if r.ProtoMajor == 2 {
+		defer d.server.running.Done() // unlike in HTTP/1, a handler may outlive its connection
+	}
 	if r.Method != http.MethodConnect {
 		d.exchange(w, r, conn)
+		return
+	}
+	if conn.inspected != "" {
+		http.Error(w, "postern: an inspected connection carries no tunnel", http.StatusMethodNotAllowed)
 		return
 	}
 	if err := conn.hijack(w); err == nil {
@@ -135,7 +161,10 @@ func (p *passage) asRequest() bool {
 }
 
 // transportFor returns the way on for a request that the gate has let through.
-func (d *webDoor) transportFor(p *passage) http.RoundTripper {
+func (d *webDoor) transportFor(p *passage, r *http.Request) http.RoundTripper {
+	if r.ProtoMajor == 2 {
+		return d.transport2
+	}
 	if p.asRequest() {
 		return d.forwarders[p.outer]
 	}
@@ -160,10 +189,14 @@ func (d *webDoor) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 // webConn is a client in the hands of net/http.
 type webConn struct {
 	stream
-	client   *client
-	captured allowlist.Dest
-	failed   atomic.Bool // a read failed, which a half-close does not do
-	spent    atomic.Bool // a request body is unread, so no request can follow
+	client    *client
+	captured  allowlist.Dest
+	inspected event.Via // the door, if the client's TLS ends here
+
+	busy    atomic.Bool // in a request, so that what is read is no header
+	framing framingWatch
+	failed  atomic.Bool // a read failed, which a half-close does not do
+	spent   atomic.Bool // a request body is unread, so no request can follow
 }
 
 func (c *webConn) Read(p []byte) (int, error) {
@@ -171,6 +204,9 @@ func (c *webConn) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := c.client.Read(p)
+	if !c.busy.Load() && c.client.server.authority != nil {
+		c.framing.scan(p[:n])
+	}
 	if err != nil && !errors.Is(err, io.EOF) && !isTimeout(err) {
 		c.failed.Store(true)
 	}

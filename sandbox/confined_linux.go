@@ -194,7 +194,7 @@ func (w *confined) start(ctx context.Context) error {
 	}
 	w.terminal.Yield()
 	err := w.process.Start(ctx, &child.Command{
-		Path: r.path, Args: c.Args, Env: commandEnv(r.env, w.mode, w.door), Dir: cmp.Or(r.dir, c.Dir), Role: w.terminal.Role(), Account: r.account,
+		Path: r.path, Args: r.args, Env: r.commandEnv(w.mode, w.door), Dir: cmp.Or(r.dir, c.Dir), Role: w.terminal.Role(), Account: r.account,
 	}, w.terminal)
 	if err != nil {
 		w.abandon()
@@ -256,4 +256,13 @@ func advise(e event.Close) string {
 		return "this is gVisor, whose own network stack hides the host's loopback"
 	}
 	return ""
+}
+
+// removeAtEnd removes dir when the run ends, or postern is killed.
+func (r *run) removeAtEnd(dir string) error {
+	janitor, err := child.StartJanitor(nil, dir)
+	if err == nil {
+		r.undo = append(r.undo, janitor.Finish)
+	}
+	return err
 }

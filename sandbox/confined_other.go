@@ -5,6 +5,7 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"os"
 	"runtime"
 	"syscall"
 
@@ -30,3 +31,8 @@ func diesWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{} }
 func advise(event.Close) string { return "" }
 
 type preparedFiles struct{}
+
+func (r *run) removeAtEnd(dir string) error {
+	r.undo = append(r.undo, func() { _ = os.RemoveAll(dir) })
+	return nil
+}

@@ -24,10 +24,19 @@ func environ(c *Cmd, as *account.Account) []string {
 	return env
 }
 
+// setenv returns env with settings in place of any of the same names.
+func setenv(env []string, settings ...string) []string {
+	env = slices.DeleteFunc(slices.Clone(env), func(kv string) bool {
+		name, _, _ := strings.Cut(kv, "=")
+		return slices.ContainsFunc(settings, func(s string) bool { return strings.HasPrefix(s, name+"=") })
+	})
+	return append(env, settings...)
+}
+
 // commandEnv points env at the proxy at door. The variables that named the outer
 // proxy go, and with them its credentials.
-func commandEnv(env []string, mode Mode, door string) []string {
-	env = slices.DeleteFunc(slices.Clone(env), func(kv string) bool {
+func (r *run) commandEnv(mode Mode, door string) []string {
+	env := slices.DeleteFunc(slices.Clone(r.env), func(kv string) bool {
 		name, _, _ := strings.Cut(kv, "=")
 		return name == activeVariable || mode != Off && (strings.HasPrefix(name, "POSTERN_") || isProxyVariable(name))
 	})
@@ -35,16 +44,13 @@ func commandEnv(env []string, mode Mode, door string) []string {
 		for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"} {
 			env = append(env, name+"=http://"+door, strings.ToLower(name)+"=http://"+door)
 		}
-		env = append(env, "NO_PROXY="+noProxy, "no_proxy="+noProxy)
+		env = setenv(append(env, "NO_PROXY="+noProxy, "no_proxy="+noProxy), r.trustEnv...)
 	}
 	if mode == Seccomp {
 		// The resolver files are the host's. These bring glibc's lookups over TCP,
 		// and keep it from trying the host's search domains.
 		options := strings.TrimSpace(getenv(env, "RES_OPTIONS") + " use-vc")
-		env = slices.DeleteFunc(env, func(kv string) bool {
-			return strings.HasPrefix(kv, "RES_OPTIONS=") || strings.HasPrefix(kv, "LOCALDOMAIN=")
-		})
-		env = append(env, "RES_OPTIONS="+options, "LOCALDOMAIN=.")
+		env = setenv(env, "RES_OPTIONS="+options, "LOCALDOMAIN=.")
 	}
 	return append(env, activeVariable+"="+string(mode))
 }

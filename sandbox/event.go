@@ -23,12 +23,13 @@ type Event struct {
 	Host string
 	Port uint16 // 0 for a lookup
 
-	Decision string // "allow", "deny" or "audit"
-	Via      string // "http", "connect", "socks5", "transparent" or "dns"
-	UDP      bool
-	Rule     string // that decided
-	Reason   string
-	Needs    string // an allow rule that would reverse a denial
+	Decision     string // "allow", "deny" or "audit"
+	Via          string // "http", "connect", "socks5", "transparent" or "dns"
+	UDP          bool
+	Method, Path string // of a request to an inspected host
+	Rule         string // that decided
+	Reason       string
+	Needs        string // an allow rule that would reverse a denial
 
 	// Of a close.
 	Sent, Received int64
@@ -46,7 +47,7 @@ func publicEvent(e event.Event) Event {
 		out.Mode = Mode(e.Mode)
 	case event.Decision:
 		out.Host, out.Port, out.Decision, out.Via, out.UDP = e.Host, e.Port, string(e.Verdict), string(e.Via), e.UDP
-		out.Rule, out.Reason, out.Needs = e.Rule, e.Reason, e.Needs
+		out.Rule, out.Reason, out.Needs, out.Method, out.Path = e.Rule, e.Reason, e.Needs, e.Method, e.Path
 	case event.Close:
 		out.Host, out.Port, out.Sent, out.Received = e.Host, e.Port, e.Sent, e.Received
 		out.Duration, out.Error = time.Duration(e.Millis)*time.Millisecond, e.Error

@@ -36,7 +36,7 @@ func (r *run) newProxy() (p *gatedProxy, err error) {
 	p.Server, err = proxy.New(proxy.Options{
 		Upstream: c.Upstream, NoProxy: c.NoProxy, Env: os.Environ(), UpstreamTimeout: c.UpstreamTimeout,
 		UpstreamCredentials: c.upstreamFiles.Credentials, UpstreamCA: c.upstreamFiles.CA,
-		SyntheticRange: c.SyntheticRange, Ask: ask, Avoid: r.publishedAddrs(),
+		SyntheticRange: c.SyntheticRange, CA: r.inspection.ca, Secrets: r.inspection.secrets, Ask: ask, Avoid: r.publishedAddrs(),
 		Report: func(e event.Event) {
 			if p.opened.Load() {
 				r.journal.Record(e)

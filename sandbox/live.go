@@ -96,6 +96,9 @@ func (r *run) updatePolicy(change func(*Policy) error) error {
 	if err != nil {
 		return err
 	}
+	if err := r.inspection.covers(next); err != nil {
+		return err
+	}
 	if !sameDatagrams(r.list, list) {
 		return errors.New("the rules for datagrams cannot change while the command runs")
 	}

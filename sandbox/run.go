@@ -25,19 +25,22 @@ import (
 
 // run is one use of a Cmd.
 type run struct {
-	cmd     *Cmd
-	ctx     context.Context
-	path    string
-	env     []string         // as the caller gave it
-	list    *allowlist.List  // as at the start
-	account *account.Account // nil unless the user changes
-	caveat  string           // a line about the mode that was set up
-	rules   filerules.Rules
-	dir     string // absolute, if there are file rules
-	files   preparedFiles
-	sockets []string
-	streams *streams
-	journal *journal.Journal
+	cmd        *Cmd
+	ctx        context.Context
+	path       string
+	env        []string         // as the caller gave it
+	list       *allowlist.List  // as at the start
+	account    *account.Account // nil unless the user changes
+	caveat     string           // a line about the mode that was set up
+	args       []string
+	inspection inspection
+	trustEnv   []string // unless the mode is off
+	rules      filerules.Rules
+	dir        string // absolute, if there are file rules
+	files      preparedFiles
+	sockets    []string
+	streams    *streams
+	journal    *journal.Journal
 
 	result Result
 	wall   wall
@@ -211,6 +214,10 @@ func (r *run) prepare() (modes []Mode, err error) {
 		return nil, err
 	}
 	if r.env, err = unset(r.env, c.UnsetEnv); err != nil {
+		return nil, err
+	}
+	r.args = slices.Clone(c.Args)
+	if err := r.prepareInspection(); err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(slices.Concat(c.Args, r.env), func(s string) bool { return strings.Contains(s, "\x00") }) {

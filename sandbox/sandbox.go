@@ -38,7 +38,8 @@ func (m Mode) Enforced() bool { return m == NetNS || m == Slirp || m == Seccomp 
 // Policy says what a command may reach. The zero Policy allows nothing.
 type Policy struct {
 	// Allow and Deny hold rules such as "example.com", "*.example.com:22" and
-	// "localhost:5432". Deny wins.
+	// "localhost:5432". Deny wins. A rule with methods or a path, such as
+	// "GET example.com/docs/**", has that host's TLS inspected.
 	Allow, Deny []string
 	// AllowPrivate lets wildcard rules reach private address ranges.
 	AllowPrivate bool
@@ -79,6 +80,8 @@ type Cmd struct {
 	// stay visible. SSH_AUTH_SOCK always does.
 	AllowSockets []string
 
+	// Secrets are values that the command uses and never holds.
+	Secrets []Secret
 	// Publish makes servers of the command's reachable on the host's loopback.
 	Publish []Port
 	// UnsetEnv holds patterns, as for path.Match, of variables that the command does not get.

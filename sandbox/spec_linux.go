@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"net/netip"
 	"os"
@@ -93,9 +94,11 @@ func (w *confined) addNamespace(ctx context.Context, spec *child.Spec, t try) (e
 	if err := w.addBridges(spec); err != nil {
 		return child.Fail(child.StepListeners, err)
 	}
+	spec.Replaced = map[string]string{}
+	maps.Copy(spec.Replaced, w.run.inspection.bundles)
 	if file, err := filepath.EvalSymlinks(w.run.cmd.UpstreamCredentials); err == nil {
 		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
-			spec.Emptied = append(spec.Emptied, file)
+			spec.Replaced[file] = ""
 		}
 	}
 	if spec.Sockets.Listening, err = mounts.Listening(ctx); err != nil {

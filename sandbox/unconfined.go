@@ -25,6 +25,9 @@ func (r *run) setUpUnconfined(mode Mode) (err error) {
 	if !r.rules.Empty() {
 		return &attemptError{"applying the file rules", errors.New("this mode enforces nothing")}
 	}
+	if mode == Off && len(r.cmd.Secrets) > 0 {
+		return &attemptError{"keeping the secrets", errors.New("this mode has no proxy to put them in")}
+	}
 	var door string
 	if mode == Proxy {
 		if r.proxy, err = r.newProxy(); err != nil {
@@ -37,7 +40,7 @@ func (r *run) setUpUnconfined(mode Mode) (err error) {
 		}
 		door = addr.String()
 	}
-	r.wall = &unconfined{run: r, env: commandEnv(r.env, mode, door), status: make(chan syscall.WaitStatus, 1)}
+	r.wall = &unconfined{run: r, env: r.commandEnv(mode, door), status: make(chan syscall.WaitStatus, 1)}
 	return nil
 }
 
@@ -50,7 +53,7 @@ func (u *unconfined) start(context.Context) error {
 		// The parent-death signal follows the thread, which must outlive the command.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		err := program.Exec(u.run.path, c.Args, func(path string, args []string) (err error) {
+		err := program.Exec(u.run.path, u.run.args, func(path string, args []string) (err error) {
 			u.process, err = os.StartProcess(path, args, attr)
 			return err
 		})

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/url"
@@ -20,7 +21,8 @@ func checkCommand() *cobra.Command {
 		Use:   "check [flags] DEST...",
 		Short: "Say whether the rules allow each destination",
 		Long: `Say whether the rules allow each destination, and by which rule. It looks nothing
-up and connects nowhere. DEST is HOST:PORT, a URL, or HOST for port 443.
+up and connects nowhere. DEST is HOST:PORT, a URL, HOST for port 443, or a request
+such as 'POST https://example.com/path'.
 The exit status is 0 if all are allowed, and 1 otherwise.`,
 		Example:               "  postern check --allow '*.github.com' api.github.com github.com:22",
 		Args:                  cobra.MinimumNArgs(1),
@@ -45,7 +47,7 @@ func check(cmd *cobra.Command, args []string) error {
 	for _, arg := range args {
 		shown, decision := decide(list, arg)
 		if decision.Allowed {
-			fmt.Printf("allow %s (rule %s)\n", shown, event.Printable(decision.Rule.String()))
+			fmt.Printf("allow %s (rule %s)\n", event.Printable(shown), event.Printable(decision.Rule.String()))
 			continue
 		}
 		code = exitNo
@@ -56,15 +58,37 @@ func check(cmd *cobra.Command, args []string) error {
 }
 
 func decide(list *allowlist.List, arg string) (shown string, decision allowlist.Decision) {
-	hostport, udp := hostPortOf(arg)
+	method, target, path := splitRequest(arg)
+	hostport, udp := hostPortOf(target)
 	dest, err := allowlist.ParseDest(hostport)
 	switch {
 	case err != nil:
 		return hostport, allowlist.Decision{Reason: allowlist.Malformed + allowlist.Reason(": "+err.Error())}
 	case udp:
 		return "udp://" + dest.String(), list.DecideDatagram(dest)
+	case method != "" || path != "" && list.Inspects(dest):
+		method, path = cmp.Or(method, "GET"), cmp.Or(path, "/")
+		return method + " " + dest.String() + path, list.DecideRequest(dest, method, path)
+	case list.Inspects(dest) && list.Decide(dest).Allowed:
+		return dest.String() + " for some requests only", list.Decide(dest)
 	}
 	return dest.String(), list.Decide(dest)
+}
+
+// splitRequest takes "[METHOD ]TARGET[/PATH]" apart. The path stays as it would be sent.
+func splitRequest(arg string) (method, target, path string) {
+	if words := strings.Fields(arg); len(words) == 2 && strings.Trim(words[0], "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == "" {
+		method, arg = words[0], words[1]
+	}
+	arg, _, _ = strings.Cut(arg, "?")
+	start := 0
+	if i := strings.Index(arg, "://"); i >= 0 {
+		start = i + len("://")
+	}
+	if i := strings.IndexByte(arg[start:], '/'); i >= 0 {
+		return method, arg[:start+i], arg[start+i:]
+	}
+	return method, arg, ""
 }
 
 // hostPortOf completes the short forms of a destination, and leaves what it

@@ -1,6 +1,7 @@
 package child
 
 import (
+	"maps"
 	"os"
 	"runtime"
 
@@ -127,9 +128,7 @@ func (p *initProcess) buildFiles() {
 			mounts.AddSSHConfigs(files)
 			mounts.AddAccount(files, p.spec.User, p.spec.Home, p.spec.Shell)
 		}
-		for _, path := range p.spec.Emptied {
-			files[path] = ""
-		}
+		maps.Copy(files, p.spec.Replaced)
 		return mounts.Replace(files)
 	})
 	p.step(StepSockets, p.spec.Sockets.Hide)

@@ -72,7 +72,7 @@ type Spec struct {
 
 	Sockets           mounts.Sockets
 	User, Home, Shell string
-	Emptied           []string // files that seem empty to the command
+	Replaced          map[string]string // the contents that files have for the command
 
 	Files *filerules.Plan // nil if there are no file rules
 

@@ -58,3 +58,28 @@ func parseDescriptor(v value) (int, error) {
 	}
 	return int(fd), nil
 }
+
+// Secret names a variable, and the hosts that may get its value.
+type Secret struct {
+	Name  string
+	Hosts []string
+}
+
+// parseSecrets takes NAME=HOST,HOST, and several of those with commas between.
+// No error quotes the text, where a user may have put the value itself.
+func parseSecrets(v value) (secrets []Secret, err error) {
+	for _, item := range items(v.text) {
+		if name, host, ok := strings.Cut(item, "="); ok {
+			secrets, item = append(secrets, Secret{Name: strings.TrimSpace(name)}), strings.TrimSpace(host)
+		}
+		if len(secrets) == 0 {
+			break
+		}
+		last := &secrets[len(secrets)-1]
+		last.Hosts = append(last.Hosts, item)
+	}
+	if len(secrets) == 0 {
+		return nil, v.errorf("want NAME=HOST[,HOST]")
+	}
+	return secrets, nil
+}

@@ -63,6 +63,9 @@ type Config struct {
 	Ask                                        bool
 	AskTimeout                                 time.Duration
 
+	Secrets       []Secret
+	CACert, CAKey string
+
 	// Files are the config and the lists that were read.
 	Files []string
 }

@@ -85,7 +85,7 @@ func nodeValues(node *yaml.Node, s shape, at value) ([]value, error) {
 			return nil, at.errorf("want a rule, not a mapping; write a port as \"host:443\", in quotes and with no space")
 		case entry.Kind != yaml.ScalarNode:
 			return nil, at.errorf("want a single value, not %s", describe(entry))
-		case tag == "!!str":
+		case tag == "!!str" || tag == "!!int" && s == portList:
 			at.text = strings.TrimSpace(entry.Value)
 		case !s.repeats() && (tag == "!!bool" || tag == "!!int" || tag == "!!float"):
 			// The setting's parser knows best what it wants instead.

@@ -39,11 +39,12 @@ const (
 	single                // one value; the strongest layer wins
 	list                  // comma-separated; the strongest layer's list wins
 	ruleList              // comma-separated; layers add up
+	portList              // as ruleList, and a config may give numbers
 	pathList              // comma-separated only in a variable; layers add up
 )
 
 func (s shape) repeats() bool { return s != toggle && s != single }
-func (s shape) addsUp() bool  { return s == ruleList || s == pathList }
+func (s shape) addsUp() bool  { return s == ruleList || s == portList || s == pathList }
 
 func (s *setting) flag() string     { return strings.ReplaceAll(s.key, "_", "-") }
 func (s *setting) variable() string { return variablePrefix + strings.ToUpper(s.key) }
@@ -132,7 +133,16 @@ func settings() []setting {
 		{"unset_env", Run, ruleList, "",
 			"keep the variables that match `GLOB` from the command (repeatable, commas too)",
 			each(parsePatterns, func(c *Config) *[]string { return &c.UnsetEnv })},
-		{"publish", Run, ruleList, "",
+		{"secret", Run, ruleList, "",
+			"give the command a placeholder for a variable, and swap its value into requests to the hosts: `NAME=HOST[,HOST]` (repeatable)",
+			each(parseSecrets, func(c *Config) *[]Secret { return &c.Secrets })},
+		{"ca_cert", Serve, single, "",
+			"inspect the hosts of request rules with the CA whose certificate is in `FILE`",
+			one(parseOptionalPath, func(c *Config) *string { return &c.CACert })},
+		{"ca_key", Serve, single, "",
+			"read that CA's key from `FILE`",
+			one(parseOptionalPath, func(c *Config) *string { return &c.CAKey })},
+		{"publish", Run, portList, "",
 			"make the command's server at `[HOSTPORT:]PORT` reachable on the host's loopback (repeatable, commas too)",
 			each(parsePublished, func(c *Config) *[]Published { return &c.Publish })},
 		{"control", Run, single, "",

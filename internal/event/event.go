@@ -63,8 +63,10 @@ type Decision struct {
 	Via     Via     `json:"via"`
 	Rule    string  `json:"rule"`
 	Reason  string  `json:"reason"`
-	Needs   string  `json:"needs,omitempty"` // an allow rule that would reverse a denial
-	UDP     bool    `json:"udp,omitempty"`   // a datagram, not a connection
+	Needs   string  `json:"needs,omitempty"`  // an allow rule that would reverse a denial
+	Method  string  `json:"method,omitempty"` // of a request to an inspected host
+	Path    string  `json:"path,omitempty"`   // from the command too, and without the query
+	UDP     bool    `json:"udp,omitempty"`    // a datagram, not a connection
 }
 
 // Close ends an allowed connection or request.
@@ -76,6 +78,8 @@ type Close struct {
 	Millis   int64  `json:"ms"`
 	Error    string `json:"error"`
 	Outer    bool   `json:"outer,omitempty"` // the error is the outer proxy's
+	// Notable is set for an error that the user should be told of in any case.
+	Notable bool `json:"-"`
 }
 
 // Policy is a change of the rules while a command runs.

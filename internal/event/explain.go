@@ -29,6 +29,9 @@ func (d Decision) Explain() string {
 	if d.UDP {
 		dest = "udp://" + dest
 	}
+	if d.Method != "" {
+		dest = Printable(d.Method) + " " + dest + Printable(d.Path)
+	}
 	text := verb + dest + " (" + Printable(d.Reason) + ")"
 	switch {
 	case d.Needs != "":

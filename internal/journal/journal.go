@@ -88,7 +88,7 @@ func (j *Journal) failure(e event.Close) {
 			text, advised = text+"; "+advice, true
 		}
 	}
-	if e.Outer || advised || j.Verbose {
+	if e.Outer || e.Notable || advised || j.Verbose {
 		j.sayOnce(text, text)
 	}
 }
@@ -120,7 +120,7 @@ func (j *Journal) decision(e event.Decision) {
 		j.counts.Denied++
 	}
 	if !j.Quiet {
-		j.sayOnce(fmt.Sprint(e.Verdict, e.UDP, e.Dest()), e.Explain())
+		j.sayOnce(fmt.Sprint(e.Verdict, e.UDP, e.Dest(), e.Method, e.Path), e.Explain())
 	}
 }
 

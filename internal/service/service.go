@@ -4,11 +4,14 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -129,10 +132,18 @@ func (s *Service) open(cfg *config.Config) (err error) {
 		}
 		avoid = append(avoid, s.admin.addr())
 	}
+	var ca *tls.Certificate
+	if cfg.CACert != "" || cfg.CAKey != "" {
+		pair, err := tls.LoadX509KeyPair(cfg.CACert, cmp.Or(cfg.CAKey, cfg.CACert))
+		if err != nil {
+			return fmt.Errorf("--ca-cert and --ca-key: %w", err)
+		}
+		ca = &pair
+	}
 	s.server, err = proxy.New(proxy.Options{
 		Upstream: cfg.Upstream, NoProxy: cfg.NoProxy, Env: s.Env, UpstreamTimeout: cfg.UpstreamTimeout,
 		UpstreamCredentials: s.files.Credentials, UpstreamCA: s.files.CA,
-		AllowClient: s.allowClient, Login: s.login, Avoid: avoid,
+		AllowClient: s.allowClient, Login: s.login, Avoid: avoid, CA: ca,
 		Report: func(e event.Event) {
 			s.metrics.count(e)
 			s.journal.Record(e)
@@ -147,6 +158,11 @@ func (s *Service) prepare(cfg *config.Config, old *settings) (_ *settings, err e
 	for _, span := range next.list.Datagrams() {
 		if span.Allowed {
 			return nil, fmt.Errorf("the rule %s needs postern run --mode slirp: the proxy carries no datagrams", span.Rule)
+		}
+	}
+	for _, rule := range slices.Concat(cfg.Allow, cfg.Deny) {
+		if _, inspected := rule.Host(); inspected && s.initial.CACert == "" {
+			return nil, fmt.Errorf("the rule %q needs a CA that the clients trust: --ca-cert FILE --ca-key FILE", rule)
 		}
 	}
 	switch path := cfg.ClientCredentials; {

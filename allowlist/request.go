@@ -1,0 +1,191 @@
+package allowlist
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+)
+
+const reasonUninspected Reason = "its requests must be inspected, so it cannot be reached through another host"
+
+// requestPattern is the methods and path of a request rule.
+type requestPattern struct {
+	methods []string // none means all
+	path    readings
+}
+
+// cutRequest takes the methods and the path off a rule, and returns the rest.
+func (r *Rule) cutRequest(text string) (string, error) {
+	var methods []string
+	if first, rest, ok := strings.Cut(strings.Join(strings.Fields(text), " "), " "); ok {
+		methods, text = strings.Split(first, "|"), rest
+		if strings.Contains(rest, " ") || slices.ContainsFunc(methods, func(m string) bool { return m == "" || strings.Trim(m, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") != "" }) {
+			return "", errors.New("a space follows only methods, in capitals, as in GET|HEAD example.com/path")
+		}
+	}
+	start := 0
+	if i := strings.Index(text, "://"); i >= 0 {
+		start = i + len("://")
+	}
+	host, path := text, ""
+	if i := strings.IndexByte(text[start:], '/'); i >= 0 {
+		host, path = text[:start+i], text[start+i:]
+	}
+	switch {
+	case methods == nil && (path == "" || path == "/" && start > 0 || isPrefixLength(host[start:], path)):
+		return text, nil
+	case methods == nil && path == "/":
+		return "", fmt.Errorf("for the whole host write %q; for its front page, name the methods", host)
+	case path == "":
+		path = "/**"
+	}
+	pattern, err := readPath(path, true)
+	r.request = &requestPattern{methods, pattern}
+	return host, err
+}
+
+// isPrefixLength reports whether what follows an address is meant as in 10.0.0.0/8.
+func isPrefixLength(host, path string) bool {
+	_, addr, _ := normalise(strings.Trim(host, "[]"))
+	return addr.IsValid() && (len(path) == 1 || strings.Contains("0123456789-+", path[1:2]))
+}
+
+// checkRequest demands a host that a certificate can be limited to.
+func (r *Rule) checkRequest() error {
+	switch {
+	case r.request == nil:
+		return nil
+	case r.udp:
+		return errors.New("a udp:// rule has no methods or path")
+	case r.kind == kindAny || r.kind == kindGlob && r.name == "" || r.kind == kindPrefix && !r.prefix.IsSingleIP():
+		return errors.New("a rule with methods or a path needs a name, a domain or one address")
+	}
+	return nil
+}
+
+// Host returns the address, name or parent domain that a rule is about, or ""
+// for a range or *. inspected says that it has methods or a path.
+func (r Rule) Host() (host string, inspected bool) {
+	switch host = r.name; {
+	case r.kind == kindLocalhost:
+		host = "localhost"
+	case r.kind == kindPrefix && r.prefix.IsSingleIP():
+		host = r.prefix.Addr().String()
+	}
+	return host, r.request != nil
+}
+
+// requestRules exists only in a list that has any.
+type requestRules struct {
+	allow, deny index
+	whole       *List // the list without them
+}
+
+func newRequestRules(o Options) *requestRules {
+	isRequest := func(r Rule) bool { return r.request != nil }
+	if !slices.ContainsFunc(o.Allow, isRequest) && !slices.ContainsFunc(o.Deny, isRequest) {
+		return nil
+	}
+	split := func(rules []Rule) (requests, others []Rule) {
+		for _, r := range rules {
+			if isRequest(r) {
+				requests = append(requests, r)
+			} else {
+				others = append(others, r)
+			}
+		}
+		return requests, others
+	}
+	var allow, deny []Rule
+	allow, o.Allow = split(o.Allow)
+	deny, o.Deny = split(o.Deny)
+	o.Unlisted = false
+	return &requestRules{newIndex(allow, webPorts...), newIndex(deny, allPorts), New(o)}
+}
+
+// on yields the rules for d. The spellings of this host count as one.
+func (x *index) on(d Dest) iter.Seq[*Rule] {
+	return func(yield func(*Rule) bool) {
+		sources := []iter.Seq[entry]{x.forName(d.name)}
+		if d.addr.IsValid() {
+			sources[0] = x.forAddr(d.addr, 0, false)
+		}
+		if d.Loopback() {
+			sources = append(sources, x.forAddr(loopbacks[0], 0, false), x.forAddr(loopbacks[1], 0, false))
+		}
+		for _, entries := range sources {
+			for e := range entries {
+				if e.ports.lo <= d.port && d.port <= e.ports.hi && !yield(e.rule) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (x *index) has(d Dest) bool {
+	for range x.on(d) {
+		return true
+	}
+	return false
+}
+
+// Inspects reports whether the answer for d depends on each request. An allowed
+// connection to d may then carry only what [List.DecideRequest] allows.
+func (l *List) Inspects(d Dest) bool {
+	q := l.requests
+	return q != nil && (q.deny.has(d) || q.allow.has(d) && !q.whole.Decide(d).Allowed)
+}
+
+// DecideRequest answers for one HTTP request. path is as it was sent, without the query.
+func (l *List) DecideRequest(d Dest, method, path string) Decision {
+	decision := l.Decide(d)
+	if !decision.Allowed || !l.Inspects(d) {
+		return decision
+	}
+	q := l.requests
+	read, err := readPath(path, false)
+	if err != nil {
+		return Decision{Reason: Reason("ambiguous request: " + err.Error())}
+	}
+	for r := range q.deny.on(d) {
+		if p := r.request; (p.methods == nil || slices.Contains(p.methods, strings.ToUpper(method))) && p.path.denies(&read) {
+			return denyBy(r)
+		}
+	}
+	if whole := q.whole.Decide(d); whole.Allowed {
+		return whole
+	}
+	for r := range q.allow.on(d) {
+		if p := r.request; (p.methods == nil || slices.Contains(p.methods, method)) && p.path.allows(&read) {
+			return allowBy(r)
+		}
+	}
+	if decision.Unlisted {
+		return decision
+	}
+	return Decision{Allowed: l.unlisted, Unlisted: l.unlisted, Reason: NoRule, Needs: requestRuleFor(d, method, path)}
+}
+
+// requestRuleFor returns a rule for just this request, safe in a list and between quotes.
+func requestRuleFor(d Dest, method, path string) string {
+	var rule strings.Builder
+	if strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == "" {
+		rule.WriteString(method + " ")
+	}
+	if d.addr.IsValid() && !d.Loopback() {
+		rule.WriteString(d.String()) // with its port, the path is no prefix length
+	} else {
+		rule.WriteString(ruleFor(d))
+	}
+	for _, c := range []byte(path) {
+		if c < 0x80 && (c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z' || strings.IndexByte("/%@-._~+=:", c) >= 0) {
+			rule.WriteByte(c)
+		} else {
+			fmt.Fprintf(&rule, "%%%02X", c)
+		}
+	}
+	return rule.String()
+}

@@ -1,0 +1,143 @@
+package proxy
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
+)
+
+const (
+	reasonNotHTTP     allowlist.Reason = "its requests are inspected, and this is not HTTP over TLS"
+	reasonNoAuthority allowlist.Reason = "its requests must be inspected, and there is no CA for that"
+	reasonOtherHost   allowlist.Reason = "inside an inspected connection to another host"
+)
+
+// inspects reports whether a connection to d may carry nothing but checked requests.
+func (s *Server) inspects(d allowlist.Dest) bool {
+	list := s.policy.Load()
+	return (list.Inspects(d) || s.secrets.goTo(d)) && list.Decide(d).Allowed && !s.isOuter(d)
+}
+
+// inspect ends the client's TLS here. Nothing is dialled, or reported as allowed,
+// until a request has passed the gate.
+func (s *Server) inspect(c *client, r request, refuse func(error), accept func()) {
+	if s.authority == nil {
+		refuse(s.decided(r.dest, r.via, allowlist.Decision{Reason: reasonNoAuthority}))
+		return
+	}
+	accept()
+	switch {
+	case c.awaitFirst() != nil:
+		c.close()
+	case c.unread[0] == recordHandshake:
+		s.serveTLS(c, r)
+	case r.via == event.Transparent && startsLikeHTTP1(c.unread):
+		s.web().serve(c, r.dest)
+	default:
+		denied := s.decided(r.dest, r.via, allowlist.Decision{Reason: reasonNotHTTP})
+		if startsLikeHTTP1(c.unread) {
+			c.refuseHTTP(denied)
+		} else {
+			c.abort()
+		}
+	}
+}
+
+// sealedConn is the client's connection under its TLS.
+type sealedConn struct {
+	rereadStream
+	web *webConn
+}
+
+func (s *Server) serveTLS(c *client, r request) {
+	web := &webConn{client: c, captured: r.dest, inspected: r.via}
+	sealed := &sealedConn{rereadStream{c.conn, io.MultiReader(bytes.NewReader(c.unread), c.conn)}, web}
+	offered := false
+	secure := tls.Server(sealed, &tls.Config{
+		NextProtos: []string{"h2", "http/1.1"}, SessionTicketsDisabled: true,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if hello.ServerName != "" {
+				if err := s.checkSameHost(r.dest, r.via, hello.ServerName); err != nil {
+					return nil, err
+				}
+			}
+			offered = true
+			return s.authority.Leaf(r.dest.Host())
+		},
+	})
+	c.unread = nil
+	if err := secure.HandshakeContext(s.ctx); err != nil {
+		var denied *denial
+		if !errors.As(err, &denied) && s.ctx.Err() == nil {
+			s.report(event.Close{Host: r.dest.Host(), Port: r.dest.Port(), Error: describeHandshake(err, offered), Notable: true})
+		}
+		c.close()
+		return
+	}
+	_ = c.conn.SetDeadline(time.Time{})
+	c.secure, web.stream = secure, secure
+	if secure.ConnectionState().NegotiatedProtocol == "h2" {
+		s.web().handOver(secure, c) // net/http knows HTTP/2 by this type
+	} else {
+		s.web().handOver(web, c)
+	}
+}
+
+func describeHandshake(err error, offered bool) string {
+	if !offered {
+		return "its requests are inspected, and the client's TLS hello does not suit HTTP (" + describe(err) + ")"
+	}
+	return "the client refused the certificate with which postern inspects this host (" + describe(err) + "); " +
+		"it pins certificates, or has authorities of its own and must be pointed at $SSL_CERT_FILE"
+}
+
+// checkSameHost denies a server name or Host that is not the connection's.
+func (s *Server) checkSameHost(d allowlist.Dest, via event.Via, authority string) error {
+	stated, err := allowlist.NewDest(hostOnly(authority), d.Port())
+	if _, port, splitErr := net.SplitHostPort(authority); splitErr == nil && port != "" {
+		stated, err = allowlist.ParseDest(authority)
+	}
+	switch {
+	case err != nil:
+		return s.malformed(authority, via)
+	case stated == d || stated.Port() == d.Port() && stated.Loopback() && d.Loopback():
+		return nil
+	}
+	return s.decided(stated, via, allowlist.Decision{Reason: reasonOtherHost})
+}
+
+// framingWatch spots a header with both Content-Length and Transfer-Encoding.
+// net/http drops the first without a trace. What it sends on is framed anew, so
+// one that this misses, as in a pipeline, does no harm.
+type framingWatch struct {
+	line             []byte // the start of the current one
+	length, encoding bool
+	conflict         bool // in the last whole header
+}
+
+func (w *framingWatch) scan(p []byte) {
+	const longestName = len("transfer-encoding:")
+	for _, c := range p {
+		if c != '\n' {
+			if len(w.line) < longestName {
+				w.line = append(w.line, c)
+			}
+			continue
+		}
+		line := strings.ToLower(string(w.line))
+		w.line = w.line[:0]
+		w.length = w.length || strings.HasPrefix(line, "content-length:")
+		w.encoding = w.encoding || line == "transfer-encoding:"
+		if strings.TrimSpace(line) == "" {
+			w.conflict = w.conflict || w.length && w.encoding
+			w.length, w.encoding = false, false
+		}
+	}
+}

@@ -1,0 +1,81 @@
+package proxy
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/event"
+)
+
+// requestLine is what request rules decide on. The zero value is a tunnel.
+type requestLine struct {
+	method, path string
+	// overrides are the methods that some servers take from a header instead.
+	overrides []string
+	ambiguity string // why no rule can be sure of it
+}
+
+func lineOf(r *http.Request, conflictingLengths bool) requestLine {
+	line := requestLine{method: r.Method, path: rawPath(r.RequestURI)}
+	for name, values := range r.Header {
+		// Some servers read _ in a name as -.
+		switch strings.ToLower(strings.ReplaceAll(name, "_", "-")) {
+		case "x-http-method-override", "x-http-method", "x-method-override":
+			for _, value := range values {
+				line.overrides = append(line.overrides, strings.Split(strings.ToUpper(strings.ReplaceAll(value, " ", "")), ",")...)
+			}
+		case "x-original-url", "x-rewrite-url":
+			line.ambiguity = "a header names another path"
+		}
+	}
+	if conflictingLengths {
+		line.ambiguity = "it has both a length and an encoding"
+	}
+	return line
+}
+
+// decide answers for a tunnel or a request. asking says that what is unlisted
+// would be put to someone, who is asked about destinations, not requests.
+func (line requestLine) decide(list *allowlist.List, d allowlist.Dest, asking bool) allowlist.Decision {
+	connection := list.Decide(d)
+	switch {
+	case !connection.Allowed || !list.Inspects(d):
+		return connection
+	case line.method == "":
+		return allowlist.Decision{Reason: reasonNotHTTP}
+	case line.ambiguity != "":
+		return allowlist.Decision{Reason: allowlist.Reason("ambiguous request: " + line.ambiguity)}
+	}
+	decision := list.DecideRequest(d, line.method, line.path)
+	for _, method := range line.overrides {
+		if other := list.DecideRequest(d, method, line.path); decision.Allowed && (!other.Allowed || other.Unlisted) {
+			decision = other
+		}
+	}
+	if asking && decision.Unlisted && !connection.Unlisted {
+		decision.Allowed, decision.Unlisted = false, false
+	}
+	return decision
+}
+
+// decidedRequest is decided with the method and path, if the host is inspected.
+func (s *Server) decidedRequest(r request, decision allowlist.Decision) error {
+	e := s.eventFor(r.dest, r.via, decision)
+	if r.line.method != "" && (s.policy.Load().Inspects(r.dest) || s.secrets.goTo(r.dest)) {
+		e.Method, e.Path = r.line.method[:min(len(r.line.method), maxMethod)], r.line.path[:min(len(r.line.path), maxShownPath)]
+		if len(r.line.path) > maxShownPath {
+			e.Needs = ""
+		}
+	}
+	return s.reportDecision(e)
+}
+
+// reportDecision returns a *denial if e is one.
+func (s *Server) reportDecision(e event.Decision) error {
+	s.report(e)
+	if e.Verdict == event.Deny {
+		return &denial{e}
+	}
+	return nil
+}
