@@ -75,8 +75,15 @@ func (r *run) fileRules() (rules filerules.Rules, dir string, err error) {
 	if err == nil {
 		err = rules.AddProfile(string(f.Profile), dir, home)
 	}
-	if program, statErr := filepath.EvalSymlinks(absolute([]string{r.path})[0]); statErr == nil && rules.LimitReads && !slices.Contains(rules.DenyRead, program) {
+	if program, statErr := filepath.EvalSymlinks(absolute([]string{r.path})[0]); statErr == nil && rules.LimitReads && !slices.ContainsFunc(rules.DenyRead, leadsTo(program)) {
 		rules.AllowRead = append(rules.AllowRead, program) // wherever it is installed
 	}
 	return rules, dir, err
+}
+
+func leadsTo(real string) func(path string) bool {
+	return func(path string) bool {
+		path, _ = filepath.EvalSymlinks(path)
+		return path == real
+	}
 }

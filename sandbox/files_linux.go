@@ -10,6 +10,7 @@ import (
 
 	"github.com/postern/postern/internal/child"
 	"github.com/postern/postern/internal/filerules"
+	"github.com/postern/postern/internal/mounts"
 	"github.com/postern/postern/internal/placeholder"
 )
 
@@ -25,7 +26,15 @@ func (r *run) prepareFiles() (err error) {
 	if f.plan != nil || r.rules.Empty() {
 		return nil
 	}
-	plan, err := r.rules.Plan(r.dir)
+	aliases, err := mounts.Aliases()
+	if err != nil {
+		return err
+	}
+	r.rules.Sockets = slices.Clone(r.sockets)
+	if agent := getenv(r.env, "SSH_AUTH_SOCK"); filepath.IsAbs(agent) {
+		r.rules.Sockets = append(r.rules.Sockets, agent)
+	}
+	plan, err := r.rules.Plan(r.dir, aliases)
 	if err != nil {
 		return err
 	}
@@ -57,7 +66,8 @@ func (r *run) prepareFiles() (err error) {
 
 func (r *run) makeScratch(plan *filerules.Plan) (err error) {
 	var dir string
-	for _, parent := range []string{os.TempDir(), "/tmp", "/dev/shm"} {
+	for _, parent := range []string{os.TempDir(), "/tmp", filerules.SharedMemory} {
+		parent, _ = filepath.Abs(parent)
 		if parent, err = filepath.EvalSymlinks(parent); err == nil {
 			if dir, err = os.MkdirTemp(parent, "postern-"); err == nil {
 				break
@@ -67,9 +77,7 @@ func (r *run) makeScratch(plan *filerules.Plan) (err error) {
 	if err != nil {
 		return err
 	}
-	if plan.Scratch, err = filepath.Abs(dir); err != nil {
-		return err
-	}
+	plan.Scratch = dir
 	err = errors.Join(os.Mkdir(plan.Temp(), 0o700), os.WriteFile(plan.Canary(), nil, 0o600))
 	if a := r.account; a != nil && err == nil {
 		err = errors.Join(os.Chmod(dir, 0o711), os.Chown(plan.Temp(), int(a.UID), int(a.GID)))
@@ -83,7 +91,7 @@ func (f *preparedFiles) needsMounts() error {
 	if f.plan == nil {
 		return nil
 	}
-	if paths := slices.Concat(f.plan.ReadOnly, f.plan.Hidden, f.plan.Frozen, f.plan.Pinned); len(paths) > 0 {
+	if paths := f.plan.Exceptions(); len(paths) > 0 {
 		return fmt.Errorf("the rule on %s needs a mount namespace, which this mode lacks", paths[0])
 	}
 	return nil

@@ -2,10 +2,8 @@ package filerules
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -28,6 +26,11 @@ var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/d
 // Limit holds the calling thread to the writable and readable paths. mounted says
 // that mounts enforce the plan too. The command's descriptors are below files.
 func (p *Plan) Limit(mounted bool, files int) error {
+	if len(p.Exceptions()) > 0 {
+		if err := stayInNamespace(); err != nil {
+			return err
+		}
+	}
 	if !p.LimitWrites {
 		return nil
 	}
@@ -52,8 +55,8 @@ func (p *Plan) Limit(mounted bool, files int) error {
 	grant := func(access uint64, paths ...string) {
 		for _, path := range paths {
 			info, err := os.Stat(path)
-			if err != nil || info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 && strings.HasPrefix(path, "/proc/") {
-				continue // hidden, or not on this system; or an anonymous pipe, which needs no grant
+			if err != nil {
+				continue // hidden, or not on this system
 			}
 			mask := r.Files
 			if !info.IsDir() {
@@ -65,7 +68,11 @@ func (p *Plan) Limit(mounted bool, files int) error {
 		}
 	}
 	grant(read, p.Readable...)
-	grant(read|write, append(p.Writable, p.Temp(), "/dev/shm")...)
+	grant(read|write, p.Writable...)
+	grant(read|write, p.Temp())
+	if mounted || !p.GuardsSharedMemory {
+		grant(read|write, SharedMemory)
+	}
 	grant(writeFile, devices...)
 	if mounted || os.Geteuid() != 0 { // else /proc/sys is root's to write
 		grant(writeFile, "/proc")
@@ -74,7 +81,7 @@ func (p *Plan) Limit(mounted bool, files int) error {
 	for fd := range files {
 		var stat unix.Stat_t
 		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-		if err != nil || flags&unix.O_PATH != 0 || unix.Fstat(fd, &stat) != nil || stat.Nlink == 0 || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		if err != nil || flags&unix.O_PATH != 0 || unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 			continue
 		}
 		access := map[int]uint64{unix.O_RDONLY: readFile, unix.O_WRONLY: writeFile, unix.O_RDWR: readFile | writeFile}[flags&unix.O_ACCMODE]
@@ -83,40 +90,4 @@ func (p *Plan) Limit(mounted bool, files int) error {
 		}
 	}
 	return r.Apply()
-}
-
-// Prover notes what the hidden paths are before they are covered, and returns
-// the proof for a thread under the command's restrictions.
-func (p *Plan) Prover() func() error {
-	before := map[string]os.FileInfo{}
-	for _, path := range p.Hidden {
-		before[path], _ = os.Lstat(path)
-	}
-	opens := func(flags int) bool {
-		fd, err := unix.Open(p.Canary(), flags|unix.O_CLOEXEC, 0)
-		if err == nil {
-			unix.Close(fd)
-		}
-		return err == nil
-	}
-	return func() error {
-		switch {
-		case p.LimitWrites && !Within(p.Canary(), p.Writable...) && opens(unix.O_WRONLY):
-			return errors.New("a file outside the writable paths can be written")
-		case p.LimitReads && !Within(p.Canary(), p.Readable...) && opens(unix.O_RDONLY):
-			return errors.New("a file outside the readable paths can be read")
-		}
-		for _, path := range p.ReadOnly {
-			var fs unix.Statfs_t
-			if unix.Statfs(path, &fs) == nil && fs.Flags&unix.ST_RDONLY == 0 {
-				return fmt.Errorf("%s can be written", path)
-			}
-		}
-		for path, was := range before {
-			if now, err := os.Lstat(path); err == nil && os.SameFile(was, now) {
-				return fmt.Errorf("%s can be read", path)
-			}
-		}
-		return nil
-	}
 }

@@ -1,7 +1,6 @@
 package filerules
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,11 +12,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	maxSymlinks = 40 // as in the kernel
-	// maxFrozen bounds the entries of a frozen directory, each of which is a mount.
-	maxFrozen = 500
-)
+// maxFrozen bounds the entries of a frozen directory, each of which is a mount.
+const maxFrozen = 500
+
+// SharedMemory stays writable. Only a mount can make it private.
+const SharedMemory = "/dev/shm"
 
 // systemDirs stay readable when reads are limited.
 var systemDirs = []string{
@@ -36,9 +35,15 @@ type Plan struct {
 	// Frozen directories show only the entries that they had at the start, so a
 	// denied path that the host creates there later stays out of sight.
 	Frozen []string
+	Absent []string // the entries that Frozen directories must not show
 	// Pinned directories and symlinks lead to an exception, and cannot be
 	// renamed or removed. Parents come first.
 	Pinned []string
+	// Kept paths come back inside a Hidden directory, as Readable ones do: the
+	// allowed sockets, and the symlinks on the way to what is allowed.
+	Kept []string
+	// GuardsSharedMemory is set if a write to the host's SharedMemory could break a rule.
+	GuardsSharedMemory bool
 
 	// Scratch is postern's directory for the run, or empty if writes are not limited.
 	Scratch string
@@ -57,23 +62,53 @@ func Within(path string, dirs ...string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool { return path == dir || dir == "/" || strings.HasPrefix(path, dir+"/") })
 }
 
-// Plan resolves the rules. Paths in ReadOnly and Hidden that do not exist need placeholders.
-func (r *Rules) Plan(dir string) (*Plan, error) {
+// PrivateSharedMemory reports whether an empty SharedMemory is to be mounted,
+// which it is not if the command needs something in the host's.
+func (p *Plan) PrivateSharedMemory() bool {
+	needed := func(path string) bool { return Within(path, SharedMemory) }
+	return p.LimitWrites && !slices.ContainsFunc(slices.Concat(p.Readable, p.Kept, []string{p.Dir, p.Scratch}), needed)
+}
+
+// Exceptions returns the paths that need mounts.
+func (p *Plan) Exceptions() []string { return slices.Concat(p.ReadOnly, p.Hidden, p.Frozen, p.Pinned) }
+
+// Alias is another path at which a mount shows the file at Of.
+type Alias struct{ Path, Of string }
+
+// Plan resolves the rules. Paths in ReadOnly and Hidden that do not exist need
+// placeholders. aliases returns those of a real path, and of directories and files below it.
+func (r *Rules) Plan(dir string, aliases func(path string) []Alias) (*Plan, error) {
 	p := &Plan{LimitWrites: r.LimitWrites, LimitReads: r.LimitReads, Dir: dir}
 	if err := p.allow(r); err != nil {
 		return nil, err
 	}
+	allowedAsSuch := slices.Clone(p.Readable[len(r.AllowWrite):][:len(r.AllowRead)])
 	for _, path := range r.DenyWrite {
-		if err := p.denyWrite(path); err != nil {
-			return nil, fmt.Errorf("--deny-write %s: %w", path, err)
+		for _, name := range namesOf(path, aliases) {
+			if err := p.denyWrite(name.Path); err != nil {
+				return nil, fmt.Errorf("--deny-write %s: %w", name.Path, err)
+			}
 		}
 	}
 	for _, path := range r.DenyRead {
-		if err := p.denyRead(path, r); err != nil {
-			return nil, fmt.Errorf("--deny-read %s: %w", path, err)
+		names := namesOf(path, aliases)
+		if slices.Contains(allowedAsSuch, names[0].Of) {
+			continue
+		}
+		for i, name := range names {
+			back := func(allowed string) bool {
+				return name.Of != names[0].Of && allowed == name.Path ||
+					allowed != names[0].Of && Within(allowed, names[0].Of) && Within(name.Of, allowed)
+			}
+			if i > 0 && slices.ContainsFunc(p.Readable, back) {
+				continue
+			}
+			if err := p.denyRead(name.Path); err != nil {
+				return nil, fmt.Errorf("--deny-read %s: %w", name.Path, err)
+			}
 		}
 	}
-	for _, list := range []*[]string{&p.Writable, &p.Readable, &p.ReadOnly, &p.Hidden, &p.Frozen, &p.Pinned} {
+	for _, list := range []*[]string{&p.Writable, &p.Readable, &p.ReadOnly, &p.Hidden, &p.Frozen, &p.Pinned, &p.Kept} {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}
@@ -106,6 +141,15 @@ func (p *Plan) allow(r *Rules) error {
 			}
 		}
 	}
+	for _, path := range r.Sockets {
+		if info, err := os.Stat(path); err == nil && info.Mode()&fs.ModeSocket != 0 {
+			route, _ := follow(path)
+			p.Kept = append(append(p.Kept, route.links...), route.real)
+		}
+	}
+	for _, route := range routes {
+		p.Kept = append(p.Kept, route.links...)
+	}
 	if r.LimitReads {
 		for _, dir := range systemDirs {
 			if route, err := follow(dir); err == nil && !route.missing {
@@ -116,10 +160,28 @@ func (p *Plan) allow(r *Rules) error {
 	return nil
 }
 
+// namesOf returns path, and then the other paths that lead to it or into it.
+func namesOf(path string, aliases func(string) []Alias) []Alias {
+	route, _ := follow(path)
+	names := []Alias{{path, route.real}}
+	if !route.missing {
+		return append(names, aliases(route.real)...)
+	}
+	for _, a := range aliases(route.last) {
+		if a.Of == route.last {
+			names = append(names, Alias{filepath.Join(a.Path, strings.TrimPrefix(route.real, route.last)), route.real})
+		}
+	}
+	return names
+}
+
 func (p *Plan) denyWrite(path string) error {
 	route, err := follow(path)
 	if err != nil && !errors.Is(err, unix.ENOTDIR) { // then the file in the way is what must stay
-		return ignoreClosed(route, err)
+		return p.unreachable(route, err)
+	}
+	if Within(route.real, SharedMemory) || Within(SharedMemory, route.real) {
+		p.GuardsSharedMemory = true
 	}
 	p.Writable = slices.DeleteFunc(p.Writable, func(dir string) bool { return Within(dir, route.real) })
 	if p.mayWrite(route.real) && (!route.missing || p.mayChange(route.last)) {
@@ -129,29 +191,18 @@ func (p *Plan) denyWrite(path string) error {
 	return nil
 }
 
-func (p *Plan) denyRead(path string, r *Rules) error {
+func (p *Plan) denyRead(path string) error {
 	route, err := follow(path)
-	if err != nil {
-		if errors.Is(err, unix.ENOTDIR) {
-			return nil
-		}
-		return ignoreClosed(route, err)
-	}
-	allowedAsSuch := slices.ContainsFunc(r.AllowRead, func(path string) bool {
-		allowed, _ := follow(path)
-		return allowed.real == route.real
-	})
-	if allowedAsSuch || p.LimitReads && !Within(route.real, p.Readable...) {
-		return nil
-	}
-	if route.real == "/" {
+	switch {
+	case err != nil:
+		return p.unreachable(route, err)
+	case route.real == "/":
 		return errors.New("use --profile strict to limit reads to the system's files")
-	}
-	switch entries, _ := os.ReadDir(route.last); {
+	case p.LimitReads && !Within(route.real, p.Readable...):
 	case !route.missing:
 		p.Hidden = append(p.Hidden, route.real)
-	case !p.mayWrite(route.last) && route.last != "/" && len(entries) <= maxFrozen && !p.holdsTemp(route.last):
-		p.Frozen = append(p.Frozen, route.last)
+	case p.mayFreeze(route.last):
+		p.Frozen, p.Absent = append(p.Frozen, route.last), append(p.Absent, route.firstMissing())
 	case canChange(route.last):
 		p.Hidden = append(p.Hidden, route.real)
 	default:
@@ -161,22 +212,35 @@ func (p *Plan) denyRead(path string, r *Rules) error {
 	return nil
 }
 
-// holdsTemp recognises directories whose entries come and go.
-func (p *Plan) holdsTemp(dir string) bool {
-	return dir == os.TempDir() || Within(dir, "/proc", "/sys", "/dev")
+// unreachable settles a rule whose route ends in err. If the command would meet
+// the same obstacle, it is enough that the obstacle stays.
+func (p *Plan) unreachable(r route, err error) error {
+	if closed := errors.Is(err, fs.ErrPermission) && !canChange(r.last); !closed && !errors.Is(err, unix.ENOTDIR) {
+		return err
+	}
+	r.left = append(r.left, r.last)
+	r.real = "/"
+	p.pin(r)
+	return nil
 }
 
-// ignoreClosed drops a rule on a path that the command cannot reach either.
-func ignoreClosed(r route, err error) error {
-	if errors.Is(err, fs.ErrPermission) && !canChange(r.last) {
-		return nil
+// mayFreeze reports whether the command would lose nothing if dir were frozen.
+func (p *Plan) mayFreeze(dir string) bool {
+	if dir == "/" || p.mayChange(dir) || holdsTemp(dir) {
+		return false
 	}
-	return err
+	entries, err := os.ReadDir(dir)
+	return err == nil && len(entries) <= maxFrozen
+}
+
+// holdsTemp recognises directories whose entries come and go.
+func holdsTemp(dir string) bool {
+	return dir == "/tmp" || dir == filepath.Clean(os.TempDir()) || Within(dir, "/proc", "/sys", "/dev")
 }
 
 // pin keeps in place whatever the command could move to change where a route leads.
 func (p *Plan) pin(r route) {
-	for _, end := range append(slices.Clip(r.links), r.real) {
+	for _, end := range slices.Concat(r.links, r.left, []string{r.real}) {
 		for path := end; path != "/"; path = filepath.Dir(path) {
 			parent := filepath.Dir(path)
 			if Within(parent, r.last) && parent != r.last {
@@ -198,39 +262,4 @@ func canChange(dir string) bool {
 	var stat unix.Stat_t
 	err := unix.Access(dir, unix.W_OK)
 	return err == nil || err != unix.EROFS && unix.Stat(dir, &stat) == nil && int(stat.Uid) == os.Geteuid()
-}
-
-// route is how the kernel gets to a path.
-type route struct {
-	real    string   // with no symlink
-	links   []string // the symlinks on the way
-	last    string   // the last file or directory on the way that exists
-	missing bool
-}
-
-// follow resolves an absolute path, whose end need not exist.
-func follow(path string) (r route, err error) {
-	r.real, r.last = "/", "/"
-	for rest := strings.Split(path, "/"); len(rest) > 0; {
-		next := filepath.Join(r.real, rest[0])
-		rest = rest[1:]
-		info, err := os.Lstat(next)
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			r.real, r.missing = next, true
-		case err != nil:
-			return r, errors.Unwrap(err)
-		case info.Mode()&fs.ModeSymlink == 0:
-			r.real, r.last, r.missing = next, next, false
-		default:
-			target, err := os.Readlink(next)
-			if r.links = append(r.links, next); err != nil || len(r.links) > maxSymlinks {
-				return r, cmp.Or(err, error(unix.ELOOP))
-			}
-			if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
-				r.real = "/"
-			}
-		}
-	}
-	return r, nil
 }

@@ -3,11 +3,12 @@
 package filerules
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 )
 
 // Rules hold absolute paths. The zero value restricts nothing.
@@ -15,6 +16,7 @@ type Rules struct {
 	LimitWrites, LimitReads bool // to the allowed paths
 	AllowWrite, DenyWrite   []string
 	AllowRead, DenyRead     []string
+	Sockets                 []string // stay within reach in a directory that is denied for reading
 }
 
 // Empty reports whether the rules restrict nothing.
@@ -44,51 +46,14 @@ func (r *Rules) AddProfile(name, dir, home string) error {
 	r.DenyWrite = append(r.DenyWrite, under(home,
 		".profile", ".bashrc", ".bash_profile", ".bash_login", ".bash_logout", ".zshenv", ".zshrc", ".zprofile", ".zlogin",
 		".gitconfig", ".config/git", ".config/fish", ".config/autostart", ".config/systemd")...)
-	r.DenyRead = append(r.DenyRead, under(home,
+	credentials := under(home,
 		".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".netrc", ".git-credentials", ".npmrc", ".pypirc", ".vault-token",
-		".password-store", ".cargo/credentials.toml", ".config/gcloud", ".config/gh", ".local/share/keyrings")...)
+		".password-store", ".cargo/credentials.toml", ".config/gcloud", ".config/gh", ".local/share/keyrings")
+	if _, err := os.Stat(home); err != nil || filepath.Clean(home) == "/" {
+		credentials = existing(credentials) // the account has no home of its own, in which more could appear
+	}
+	r.DenyRead = append(r.DenyRead, credentials...)
 	return nil
-}
-
-// gitFiles returns what makes git run programs in the repository at dir.
-func gitFiles(dir string) []string {
-	git := filepath.Join(dir, ".git")
-	gitDirs := []string{git}
-	var paths []string
-	if _, err := os.Stat(filepath.Join(git, "HEAD")); err != nil {
-		// No repository, so none may be made; or a file that points to one.
-		pointer, _ := os.ReadFile(git)
-		target, ok := strings.CutPrefix(strings.TrimSpace(string(pointer)), "gitdir: ")
-		if !ok {
-			return gitDirs
-		}
-		if !filepath.IsAbs(target) {
-			target = filepath.Join(dir, target)
-		}
-		paths, gitDirs = gitDirs, []string{target}
-	}
-	for i := 0; i < len(gitDirs); i++ {
-		// A commondir file would lead git to other hooks and another config.
-		paths = slices.Concat(paths, under(gitDirs[i], "hooks", "config", "commondir"), existing(under(gitDirs[i], "config.worktree")))
-		for _, parent := range under(gitDirs[i], "modules", "worktrees") {
-			gitDirs = append(gitDirs, gitDirsBelow(parent)...)
-		}
-	}
-	return paths
-}
-
-// gitDirsBelow follows no symlink. A submodule's name may hold slashes.
-func gitDirsBelow(dir string) (found []string) {
-	entries, _ := os.ReadDir(dir)
-	for _, e := range entries {
-		child := filepath.Join(dir, e.Name())
-		if _, err := os.Stat(filepath.Join(child, "HEAD")); err == nil && e.IsDir() {
-			found = append(found, child)
-		} else if e.IsDir() {
-			found = append(found, gitDirsBelow(child)...)
-		}
-	}
-	return found
 }
 
 func under(dir string, names ...string) (paths []string) {
@@ -101,6 +66,6 @@ func under(dir string, names ...string) (paths []string) {
 func existing(paths []string) []string {
 	return slices.DeleteFunc(paths, func(path string) bool {
 		_, err := os.Lstat(path)
-		return err != nil
+		return errors.Is(err, fs.ErrNotExist)
 	})
 }

@@ -20,16 +20,20 @@ const (
 	ABIUnixSockets = 9
 )
 
-// ceilingVariable lets tests take the paths for older kernels.
+// ceilingVariable lets tests take the paths for older kernels. At -1 there is no Landlock.
 const ceilingVariable = "_POSTERN_LANDLOCK_ABI"
 
 // ABI returns the version of Landlock that the kernel offers.
 func ABI() (int, error) {
 	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	ceiling, _ := strconv.Atoi(os.Getenv(ceilingVariable))
+	if ceiling < 0 {
+		errno = unix.ENOSYS
+	}
 	if errno != 0 {
 		return 0, os.NewSyscallError("landlock_create_ruleset", errno)
 	}
-	if ceiling, _ := strconv.Atoi(os.Getenv(ceilingVariable)); ceiling > 0 {
+	if ceiling > 0 {
 		return min(int(abi), ceiling), nil
 	}
 	return int(abi), nil
@@ -82,7 +86,7 @@ func (g Grant) addTo(ruleset uintptr) error {
 	defer unix.Close(fd)
 	attr := unix.LandlockPathBeneathAttr{Allowed_access: g.Access, Parent_fd: int32(fd)}
 	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&attr)), 0, 0, 0)
-	if errno != 0 {
+	if errno != 0 && errno != unix.EBADFD { // a pipe or the like, which Landlock does not guard
 		return errno
 	}
 	return nil

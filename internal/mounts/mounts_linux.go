@@ -1,5 +1,6 @@
 // Package mounts shapes the command's view of the file system. Except for
-// [Listening] and [Sockets.Survey], its functions run in a mount namespace of their own.
+// [Aliases], [Listening] and [Sockets.Survey], its functions run in a mount
+// namespace of their own.
 package mounts
 
 import (

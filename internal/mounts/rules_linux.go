@@ -1,7 +1,9 @@
 package mounts
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,6 +21,7 @@ func Enforce(p *filerules.Plan) error {
 	if err != nil {
 		return err
 	}
+	defer unix.Umask(unix.Umask(0o022)) // directories in a cover are for whichever user runs the command
 	if p.LimitWrites {
 		if err := limitWrites(p); err != nil {
 			return err
@@ -26,15 +29,18 @@ func Enforce(p *filerules.Plan) error {
 	}
 	// A mount point cannot be renamed or removed.
 	for _, path := range p.Pinned {
-		if err := withHandle(path, func(h string, _ *unix.Stat_t) error { return unix.Mount(h, h, "", unix.MS_BIND|unix.MS_REC, "") }); err != nil {
+		if err := withHandle(path, func(h string, _ *unix.Stat_t) error { return unix.Mount(h, h, "", unix.MS_BIND|unix.MS_REC, "") }); err != nil && !isCovered(path) {
 			return err
 		}
 	}
 	for _, path := range p.ReadOnly {
-		for _, alias := range t.sameFile(path) {
-			if err := readOnly(alias); err != nil {
-				return err
-			}
+		if err := readOnly(path); err != nil && !isCovered(path) {
+			return err
+		}
+	}
+	if p.LimitWrites {
+		if err := mountPrivate(p); err != nil {
+			return err
 		}
 	}
 
@@ -42,11 +48,11 @@ func Enforce(p *filerules.Plan) error {
 	covered := slices.Concat(p.Hidden, p.Frozen)
 	slices.Sort(covered)
 	for _, path := range slices.Backward(slices.Compact(covered)) {
-		kept, hidden := keptBelow(path, p), slices.Contains(p.Hidden, path)
-		for _, alias := range t.sameFile(path) {
-			if err := t.hide(alias, kept, hidden); err != nil {
-				return err
-			}
+		if isCovered(path) {
+			continue
+		}
+		if err := t.hide(path, keptBelow(path, p), slices.Contains(p.Hidden, path)); err != nil {
+			return err
 		}
 	}
 	// The old working directory lies under all of that.
@@ -81,9 +87,14 @@ func limitWrites(p *filerules.Plan) error {
 			}
 		}
 	}
+	return nil
+}
+
+// mountPrivate mounts the directories that end with the run.
+func mountPrivate(p *filerules.Plan) error {
 	private := []string{p.Temp()}
-	if !slices.ContainsFunc(slices.Concat(p.Readable, []string{p.Dir, p.Scratch}), func(path string) bool { return within(path, "/dev/shm") }) {
-		private = append(private, "/dev/shm")
+	if p.PrivateSharedMemory() {
+		private = append(private, filerules.SharedMemory)
 	}
 	for _, dir := range private {
 		if err := mount("tmpfs", dir, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777"); err != nil && !unreachable(err) {
@@ -100,18 +111,10 @@ func setAttributes(path string, flags uint, set uint64) error {
 	return nil
 }
 
-// sameFile returns the paths at which mounts show the file at path.
-func (t table) sameFile(path string) []string {
-	file, err := os.Lstat(path)
-	if err != nil {
-		return nil // a cover hides it already
-	}
-	paths := t.aliases(path)
-	slices.Sort(paths)
-	return slices.DeleteFunc(slices.Compact(paths), func(alias string) bool {
-		other, err := os.Lstat(alias)
-		return err != nil || !os.SameFile(file, other)
-	})
+// isCovered reports whether an earlier cover has taken a planned path out of sight.
+func isCovered(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // keptBelow returns what stays visible in dir, relative to it.
@@ -119,11 +122,15 @@ func keptBelow(dir string, p *filerules.Plan) (names []string) {
 	if !slices.Contains(p.Hidden, dir) {
 		entries, _ := os.ReadDir(dir)
 		for _, e := range entries {
-			names = append(names, e.Name())
+			if !slices.Contains(p.Absent, filepath.Join(dir, e.Name())) {
+				names = append(names, e.Name())
+			}
 		}
 		return names
 	}
-	for _, path := range slices.Concat(p.Readable, []string{p.Scratch}) {
+	kept := slices.Concat(p.Readable, p.Kept, []string{p.Scratch})
+	slices.Sort(kept)
+	for _, path := range kept {
 		if name, ok := strings.CutPrefix(path, dir+"/"); ok && !withinAny(name, names) {
 			names = append(names, name)
 		}
@@ -133,15 +140,23 @@ func keptBelow(dir string, p *filerules.Plan) (names []string) {
 
 // hide leaves nothing of path but the kept names. If closed, even a look fails.
 func (t table) hide(path string, kept []string, closed bool) error {
-	if info, err := os.Lstat(path); err == nil && !info.IsDir() {
+	before, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	if !before.IsDir() {
 		// A device on a mount that forbids devices opens for nobody, root included.
 		if err := mount("/dev/null", path, "", unix.MS_BIND, ""); err != nil {
 			return err
 		}
 		return setAttributes(path, 0, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV)
 	}
-	if err := t.cover(filepath.Clean(path), kept); err != nil {
+	if err := t.cover(path, kept); err != nil {
 		return err
+	}
+	// What follows must not reach the host's directory.
+	if now, err := os.Lstat(path); err != nil || os.SameFile(before, now) {
+		return fmt.Errorf("cannot mount over %s", path)
 	}
 	if closed && len(kept) == 0 {
 		if err := os.Chmod(path, 0); err != nil {

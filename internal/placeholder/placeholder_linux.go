@@ -24,11 +24,23 @@ const (
 	lockRetry = 5 * time.Millisecond
 )
 
+const fileMode = 0o644 | fs.ModeSticky
+
+// files are the names that git or a shell fails on if they are directories,
+// with contents that change nothing.
+var files = map[string]string{
+	"commondir": ".\n", "config.worktree": "", ".gitconfig": "",
+	".profile": "", ".bashrc": "", ".bash_logout": "",
+	// bash reads only the first of these and .profile that exists.
+	".bash_profile": "if [ -s ~/.bash_login ]; then . ~/.bash_login; elif [ -r ~/.profile ]; then . ~/.profile; fi\n",
+	".bash_login":   "if [ -r ~/.profile ]; then . ~/.profile; fi\n",
+}
+
 // Held is locked placeholders, parents first. A file's name is its path.
 type Held []*os.File
 
-// Hold makes sure that path exists. What it makes is an empty directory, which
-// git does not list.
+// Hold makes sure that path exists. What it makes is, but for a few names, an
+// empty directory, which git does not list.
 func (h *Held) Hold(path string) error {
 	if path == "/" || slices.ContainsFunc(*h, func(f *os.File) bool { return f.Name() == path }) {
 		return nil
@@ -40,7 +52,7 @@ func (h *Held) Hold(path string) error {
 		info, err := os.Lstat(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			if err = create(path); err == nil || errors.Is(err, fs.ErrExist) {
-				info, err = os.Lstat(path)
+				continue
 			}
 		}
 		if err != nil || !isPlaceholder(info) {
@@ -58,8 +70,14 @@ func (h *Held) Hold(path string) error {
 }
 
 func isPlaceholder(info fs.FileInfo) bool {
-	return info.Mode()&fs.ModeSticky != 0 && info.Mode()&0o022 == 0 && (info.IsDir() || info.Name() == commonDir)
+	if info.IsDir() {
+		return isPlaceholderMode(info.Mode())
+	}
+	text, ok := files[info.Name()]
+	return ok && info.Mode() == fileMode && info.Size() == int64(len(text)) // git copies the mode when it writes
 }
+
+func isPlaceholderMode(mode fs.FileMode) bool { return mode&fs.ModeSticky != 0 && mode&0o022 == 0 }
 
 func isAt(f *os.File, path string) bool {
 	opened, openedErr := f.Stat()
@@ -67,12 +85,17 @@ func isAt(f *os.File, path string) bool {
 	return openedErr == nil && namedErr == nil && os.SameFile(opened, named)
 }
 
-// commonDir is the one name that git fails on unless it is a file with a path in it.
-const commonDir = "commondir"
-
 func create(path string) error {
-	if filepath.Base(path) != commonDir {
-		return os.Mkdir(path, 0o755|fs.ModeSticky)
+	text, isFile := files[filepath.Base(path)]
+	if !isFile {
+		if err := os.Mkdir(path, 0o755|fs.ModeSticky); err != nil {
+			return err
+		}
+		if f, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0); err == nil {
+			defer f.Close()
+			return share(f, 0o755|fs.ModeSticky)
+		}
+		return nil // another run has removed it already
 	}
 	// Whole or not at all, since git may be reading.
 	f, err := os.CreateTemp(filepath.Dir(path), ".postern-")
@@ -80,19 +103,36 @@ func create(path string) error {
 		return err
 	}
 	defer os.Remove(f.Name()) //nolint:errcheck // the link stays
-	_, err = f.WriteString(".\n")
-	if err := errors.Join(err, f.Chmod(0o444|fs.ModeSticky), f.Close()); err != nil {
+	_, err = f.WriteString(text)
+	if err := errors.Join(err, share(f, fileMode), f.Close()); err != nil {
 		return err
 	}
 	return os.Link(f.Name(), path)
 }
 
+// share makes a placeholder usable by the owner of its directory, whoever made
+// it and with whatever umask. It fails on a file system that does not keep the mode.
+func share(f *os.File, mode fs.FileMode) error {
+	var parent unix.Stat_t
+	if os.Geteuid() == 0 && unix.Stat(filepath.Dir(f.Name()), &parent) == nil {
+		_ = f.Chown(int(parent.Uid), int(parent.Gid))
+	}
+	_ = f.Chmod(mode)
+	if info, err := f.Stat(); err != nil || !isPlaceholderMode(info.Mode()) {
+		_ = os.Remove(f.Name())
+		return fmt.Errorf("%s: the file system cannot mark a placeholder; create the path first", filepath.Dir(f.Name()))
+	}
+	return nil
+}
+
 // Release removes the placeholders that no other run holds. One that has been
-// put to use stays, as an ordinary directory.
+// put to use stays, as an ordinary file or directory.
 func (h Held) Release() {
 	for _, f := range slices.Backward(h) {
-		if unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil && isAt(f, f.Name()) && os.Remove(f.Name()) != nil {
-			_ = f.Chmod(0o755)
+		if unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil && isAt(f, f.Name()) {
+			if info, err := f.Stat(); err == nil && (!info.IsDir() && !isPlaceholder(info) || os.Remove(f.Name()) != nil) {
+				_ = f.Chmod(info.Mode() &^ fs.ModeSticky)
+			}
 		}
 		_ = unix.Flock(int(f.Fd()), unix.LOCK_UN)
 		f.Close()
@@ -104,6 +144,10 @@ func RemoveAll(dir string) {
 	if os.RemoveAll(dir) == nil {
 		return
 	}
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+		return
+	}
+	_ = os.Chmod(dir, 0o700)
 	if root, err := os.OpenRoot(dir); err == nil {
 		defer root.Close()
 		_ = fs.WalkDir(root.FS(), ".", func(path string, e fs.DirEntry, _ error) error {
