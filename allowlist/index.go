@@ -3,7 +3,6 @@ package allowlist
 import (
 	"iter"
 	"net/netip"
-	"path"
 	"slices"
 	"strings"
 )
@@ -19,7 +18,7 @@ type entry struct {
 type index struct {
 	exact    map[string][]entry
 	below    map[string][]entry // by the parent domain
-	globs    map[string][]entry // by what follows the first label
+	globs    map[string]*globs  // by what follows the first label
 	prefixes map[netip.Prefix][]entry
 	lengths  []int // of the prefixes, longest first
 	any      []entry
@@ -32,7 +31,7 @@ func newIndex(rules []Rule, defaultPorts ...portRange) index {
 	x := index{
 		exact:    map[string][]entry{},
 		below:    map[string][]entry{},
-		globs:    map[string][]entry{},
+		globs:    map[string]*globs{},
 		prefixes: map[netip.Prefix][]entry{},
 	}
 	rules = slices.Clone(rules)
@@ -62,7 +61,10 @@ func (x *index) add(e entry) {
 	case kindDomain, kindBelow:
 		x.below[r.name] = append(x.below[r.name], e)
 	case kindGlob:
-		x.globs[r.name] = append(x.globs[r.name], e)
+		if x.globs[r.name] == nil {
+			x.globs[r.name] = &globs{byEnds: map[[2]string][]entry{}}
+		}
+		x.globs[r.name].add(e)
 	case kindAny:
 		x.any = append(x.any, e)
 	case kindPrefix, kindLocalhost:
@@ -100,11 +102,8 @@ func (x *index) forName(name string) iter.Seq[entry] {
 			}
 		}
 		label, parent, _ := strings.Cut(name, ".")
-		for _, e := range x.globs[parent] {
-			// A glob holds no special character but *, so Match cannot fail.
-			if ok, _ := path.Match(e.rule.glob, label); ok && !yield(e) {
-				return
-			}
+		if !x.globs[parent].yieldMatches(label, yield) {
+			return
 		}
 		for ; parent != ""; _, parent, _ = strings.Cut(parent, ".") {
 			if !yieldAll(x.below[parent], yield) {

@@ -1,60 +1,83 @@
 package firewall
 
 import (
+	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/netip"
 	"slices"
 
-	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 )
 
+const tableName = "postern"
+
+// The standard priorities of the chains.
+const (
+	priorityMangle = -150
+	priorityNAT    = -100
+	priorityFilter = 0
+)
+
 // NFTables installs the capture by netlink, in one transaction.
 func (c Capture) NFTables() error {
-	conn, err := nftables.New()
-	if err != nil {
-		return err
-	}
+	// Not nftables.Conn, which has each rule acknowledged and echoed. Reading
+	// those took longer than the rest of the set-up.
+	b := &batch{messages: message(unix.NFNL_MSG_BATCH_BEGIN, 0, unix.AF_UNSPEC, unix.NFNL_SUBSYS_NFTABLES)}
 	for _, f := range c.Families {
-		c.addTable(conn, f)
+		c.addTable(b, f)
 	}
-	if err := conn.Flush(); err != nil {
-		return fmt.Errorf("nftables: %w", firstErrno(err))
+	end := message(unix.NFNL_MSG_BATCH_END, 0, unix.AF_UNSPEC, unix.NFNL_SUBSYS_NFTABLES)
+	fd, err := openNetfilter()
+	if err == nil {
+		defer unix.Close(fd)
+		err = cmp.Or(b.err, request(fd, append(b.messages, end...)))
+	}
+	if err != nil {
+		return fmt.Errorf("nftables: %w", err)
 	}
 	return nil
 }
 
-// firstErrno drops the errors of the messages that followed a failed one.
-func firstErrno(err error) error {
-	if errno, ok := errors.AsType[unix.Errno](err); ok {
-		return errno
-	}
-	return err
+// batch is a transaction, and the family of the table being added to it.
+type batch struct {
+	messages []byte
+	family   byte
+	err      error
 }
 
-func (c Capture) addTable(conn *nftables.Conn, f Family) {
-	// A table for each family, since a kernel without IPv6 has no inet tables.
-	table := &nftables.Table{Name: "postern", Family: nftables.TableFamilyIPv6}
-	if f.Own.Is4() {
-		table.Family = nftables.TableFamilyIPv4
-	}
-	conn.AddTable(table)
-	chain := func(chain nftables.Chain) func(...[]expr.Any) {
-		chain.Table = table
-		conn.AddChain(&chain)
-		return func(parts ...[]expr.Any) {
-			conn.AddRule(&nftables.Rule{Table: table, Chain: &chain, Exprs: slices.Concat(parts...)})
+func (b *batch) add(kind, flags uint16, attributes ...[]byte) {
+	b.messages = append(b.messages, message(unix.NFNL_SUBSYS_NFTABLES<<8|kind, unix.NLM_F_CREATE|flags, b.family, 0, attributes...)...)
+}
+
+// chain adds a base chain, and returns a function that appends a rule to it.
+func (b *batch) chain(name, kind string, hook uint32, priority int32, policy expr.VerdictKind) func(...[]expr.Any) {
+	b.add(unix.NFT_MSG_NEWCHAIN, 0, text(unix.NFTA_CHAIN_TABLE, tableName), text(unix.NFTA_CHAIN_NAME, name),
+		attribute(unix.NLA_F_NESTED|unix.NFTA_CHAIN_HOOK, number(unix.NFTA_HOOK_HOOKNUM, hook), number(unix.NFTA_HOOK_PRIORITY, uint32(priority))),
+		number(unix.NFTA_CHAIN_POLICY, uint32(policy)), text(unix.NFTA_CHAIN_TYPE, kind))
+	return func(parts ...[]expr.Any) {
+		var list []byte
+		for _, e := range slices.Concat(parts...) {
+			data, err := expr.Marshal(b.family, e)
+			list, b.err = append(list, attribute(unix.NLA_F_NESTED|unix.NFTA_LIST_ELEM, data)...), cmp.Or(b.err, err)
 		}
+		b.add(unix.NFT_MSG_NEWRULE, unix.NLM_F_APPEND, text(unix.NFTA_RULE_TABLE, tableName), text(unix.NFTA_RULE_CHAIN, name),
+			attribute(unix.NLA_F_NESTED|unix.NFTA_RULE_EXPRESSIONS, list))
 	}
+}
+
+func (c Capture) addTable(b *batch, f Family) {
+	// A table for each family, since a kernel without IPv6 has no inet tables.
+	if b.family = unix.NFPROTO_IPV6; f.Own.Is4() {
+		b.family = unix.NFPROTO_IPV4
+	}
+	b.add(unix.NFT_MSG_NEWTABLE, unix.NLM_F_ACK, text(unix.NFTA_TABLE_NAME, tableName))
 	accept := []expr.Any{&expr.Verdict{Kind: expr.VerdictAccept}}
 
-	capture := chain(nftables.Chain{
-		Name: "capture", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookOutput, Priority: nftables.ChainPriorityNATDest,
-	})
+	capture := b.chain("capture", "nat", unix.NF_INET_LOCAL_OUT, priorityNAT, expr.VerdictAccept)
 	capture(protocol(unix.IPPROTO_UDP), toPorts(dnsPort, dnsPort), redirect(dnsPort))
 	for _, p := range f.local() {
 		capture(toPrefix(p), accept)
@@ -74,10 +97,7 @@ func (c Capture) addTable(conn *nftables.Conn, f Family) {
 	capture(protocol(unix.IPPROTO_TCP), unlisted)
 
 	// A drop in the output hook makes the send fail at once.
-	wall := chain(nftables.Chain{
-		Name: "wall", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookOutput, Priority: nftables.ChainPriorityFilter,
-		Policy: new(nftables.ChainPolicyDrop),
-	})
+	wall := b.chain("wall", "filter", unix.NF_INET_LOCAL_OUT, priorityFilter, expr.VerdictDrop)
 	for _, p := range f.local() {
 		wall(toPrefix(p), accept)
 	}
@@ -89,15 +109,13 @@ func (c Capture) addTable(conn *nftables.Conn, f Family) {
 	if len(spans) == 0 {
 		return
 	}
-	bridge := chain(nftables.Chain{
-		Name: "bridge", Type: nftables.ChainTypeFilter, Hooknum: nftables.ChainHookPrerouting, Priority: nftables.ChainPriorityMangle,
-	})
+	bridge := b.chain("bridge", "filter", unix.NF_INET_PRE_ROUTING, priorityMangle, expr.VerdictAccept)
 	bridge([]expr.Any{&expr.Socket{Key: expr.SocketKeyTransparent, Register: 1}, equals([]byte{0})}, accept)
 	for _, s := range spans {
 		bridge(protocol(unix.IPPROTO_TCP), toPrefix(s.Prefix), toPorts(s.First, s.Last), []expr.Any{
 			&expr.Immediate{Register: 1, Data: f.loopback().AsSlice()},
 			&expr.Immediate{Register: 2, Data: bigEndian(f.Bridged)},
-			&expr.TProxy{Family: byte(table.Family), TableFamily: byte(table.Family), RegAddr: 1, RegPort: 2},
+			&expr.TProxy{Family: b.family, TableFamily: b.family, RegAddr: 1, RegPort: 2},
 		}, accept)
 	}
 }
@@ -106,11 +124,14 @@ func equals(data []byte) expr.Any { return &expr.Cmp{Op: expr.CmpOpEq, Register:
 
 func bigEndian(port uint16) []byte { return binary.BigEndian.AppendUint16(nil, port) }
 
-func protocol(number byte) []expr.Any {
-	return []expr.Any{&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, equals([]byte{number})}
+func protocol(id byte) []expr.Any {
+	return []expr.Any{&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, equals([]byte{id})}
 }
 
 func toPorts(first, last uint16) []expr.Any {
+	if first == 1 && last == math.MaxUint16 {
+		return nil
+	}
 	return []expr.Any{
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
 		&expr.Cmp{Op: expr.CmpOpGte, Register: 1, Data: bigEndian(first)},
@@ -119,6 +140,9 @@ func toPorts(first, last uint16) []expr.Any {
 }
 
 func toPrefix(p netip.Prefix) []expr.Any {
+	if p.Bits() == 0 {
+		return nil
+	}
 	offset, size := uint32(24), uint32(16)
 	if p.Addr().Is4() {
 		offset, size = 16, 4

@@ -12,39 +12,32 @@ import (
 
 // From linux/netfilter/nfnetlink_log.h.
 const (
-	nflogPacket, nflogConfig                     = unix.NFNL_SUBSYS_ULOG << 8, unix.NFNL_SUBSYS_ULOG<<8 | 1
-	configCommand, configMode, configThreshold   = 1, 2, 5
-	commandBind, copyPacket, attributePayload    = 1, 2, 9
-	logGroup, loggedBytes, genericHeader, buffer = 1, 256, 4, 4 << 20
+	nflogPacket, nflogConfig                   = unix.NFNL_SUBSYS_ULOG << 8, unix.NFNL_SUBSYS_ULOG<<8 | 1
+	configCommand, configMode, configThreshold = 1, 2, 5
+	commandBind, copyPacket, attributePayload  = 1, 2, 9
+)
+
+const (
+	logGroup = 1
+	// loggedBytes reaches the ports behind a few IPv6 extension headers.
+	loggedBytes = 256
+	// reportBuffer is asked for; the host may grant less.
+	reportBuffer = 4 << 20
 )
 
 // OpenRefusals returns a socket on which the kernel reports what a [Capture]
 // with Report set refuses in the calling thread's namespace.
-func OpenRefusals() (fd int, err error) {
-	if fd, err = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_NETFILTER); err != nil {
+func OpenRefusals() (int, error) {
+	fd, err := openNetfilter()
+	if err != nil {
 		return 0, err
 	}
-	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, buffer) // as much as the host allows
-
-	native := binary.NativeEndian
-	message := native.AppendUint16(native.AppendUint16(make([]byte, 4), nflogConfig), unix.NLM_F_REQUEST|unix.NLM_F_ACK)
-	message = append(message, 0, 0, 0, 0, 0, 0, 0, 0, unix.AF_UNSPEC, 0, 0, logGroup)
-	attribute := func(kind uint16, data ...byte) {
-		message = append(native.AppendUint16(native.AppendUint16(message, uint16(unix.SizeofNlAttr+len(data))), kind), data...)
-		message = append(message, make([]byte, -len(data)&3)...)
-	}
-	attribute(configCommand, commandBind)
-	attribute(configMode, append(binary.BigEndian.AppendUint32(nil, loggedBytes), copyPacket, 0)...)
-	attribute(configThreshold, 0, 0, 0, 1) // each packet at once
-	native.PutUint32(message, uint32(len(message)))
-
-	answer := make([]byte, 256)
-	if _, err = unix.Write(fd, message); err == nil {
-		_, err = unix.Read(fd, answer) // it is there by now
-	}
-	if errno := -int32(native.Uint32(answer[unix.SizeofNlMsghdr:])); err == nil && errno != 0 {
-		err = unix.Errno(errno)
-	}
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, reportBuffer)
+	err = request(fd, message(nflogConfig, unix.NLM_F_ACK, unix.AF_UNSPEC, logGroup,
+		attribute(configCommand, []byte{commandBind}),
+		attribute(configMode, binary.BigEndian.AppendUint32(nil, loggedBytes), []byte{copyPacket, 0}),
+		number(configThreshold, 1), // each packet at once
+	))
 	if err != nil {
 		unix.Close(fd)
 		return 0, os.NewSyscallError("nflog", err)

@@ -117,6 +117,10 @@ func (r *run) start() error {
 		Log: r.streams.shared(c.Log), Messages: r.streams.shared(c.Messages), Quiet: c.Verbosity <= Quiet, Verbose: c.Verbosity >= Verbose,
 		Advise: advise, Tell: tell,
 	})
+	commitSignals := func() {}
+	if c.StandIn {
+		commitSignals = r.forwardSignals()
+	}
 	note, err := r.choose(modes)
 	if err != nil {
 		return err
@@ -147,9 +151,7 @@ func (r *run) start() error {
 
 	r.patience, r.losePatience = context.WithCancel(r.ctx)
 	r.undo = append(r.undo, r.losePatience)
-	if c.StandIn {
-		r.forwardSignals(r.started)
-	}
+	commitSignals()
 	if err := r.wall.start(r.patience); err != nil {
 		status := 125
 		if failed, ok := errors.AsType[*ExecError](err); ok {

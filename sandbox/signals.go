@@ -3,6 +3,7 @@ package sandbox
 import (
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -13,19 +14,32 @@ import (
 // command, once someone has asked for the end.
 const interruptGrace = time.Second
 
-// forwardSignals passes this process's signals to the command, until the run ends.
-func (r *run) forwardSignals(started <-chan struct{}) {
-	caught := make(chan os.Signal, 32)
-	signal.Notify(caught, sigs.Forwarded()...)
+// forwardSignals passes this process's signals to the command, until the run
+// ends. Catching them takes a while, which the set-up hides: call the function
+// that it returns just before the command starts.
+func (r *run) forwardSignals() (commit func()) {
+	caught, catching := make(chan os.Signal, 32), make(chan struct{})
+	var committed atomic.Bool
 	r.undo = append(r.undo, func() {
-		signal.Stop(caught)
-		close(caught)
+		go func() { // so does letting them go
+			<-catching
+			signal.Stop(caught)
+			close(caught)
+		}()
 	})
 	go func() {
+		signal.Notify(caught, sigs.Forwarded()...)
+		close(catching)
 		for sig := range caught {
-			ends := sig == os.Interrupt || sig == syscall.SIGTERM || sig == syscall.SIGHUP
+			ends := sig == os.Interrupt || sig == syscall.SIGTERM || sig == syscall.SIGHUP || sig == syscall.SIGQUIT
+			if !committed.Load() {
+				if ends {
+					sigs.Die(sig.(syscall.Signal)) // as if it had not been caught
+				}
+				continue
+			}
 			select {
-			case <-started:
+			case <-r.started:
 				if r.wall.signal(sig.(syscall.Signal), true) != nil && ends {
 					time.AfterFunc(interruptGrace, r.losePatience)
 				}
@@ -36,4 +50,8 @@ func (r *run) forwardSignals(started <-chan struct{}) {
 			}
 		}
 	}()
+	return func() {
+		<-catching
+		committed.Store(true)
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"runtime"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -80,8 +81,26 @@ func (p *initProcess) buildNamespaces() {
 	if p.spec.PID {
 		p.step(StepProc, mounts.Proc)
 	}
-	p.buildFiles() // first, so that iptables waits on no daemon of the host's
+	p.step(StepLoopback, func() (err error) { // before the files, which borrow /proc/sys
+		p.network.own, err = netns.RaiseLoopback()
+		return err
+	})
+
+	// The files are done beside the network. A step is announced when it is waited for.
+	files, sockets := make(chan error, 1), make(chan error, 1)
+	go func() {
+		files <- p.replaceFiles()
+		sockets <- p.spec.Sockets.Hide()
+	}()
+	awaitFiles := sync.OnceFunc(func() {
+		p.step(StepFiles, func() error { return <-files })
+		p.step(StepSockets, func() error { return <-sockets })
+	})
+	if p.spec.Wall == Slirp {
+		awaitFiles() // or iptables might wait on a daemon of the host's
+	}
 	p.buildNetwork()
+	awaitFiles()
 	if os.Geteuid() == 0 {
 		p.step(StepKernel, mounts.ProtectKernel)
 	}
@@ -121,17 +140,14 @@ func (p *initProcess) fail(name Step, err error) {
 	exit(exitLost)
 }
 
-func (p *initProcess) buildFiles() {
-	p.step(StepFiles, func() error {
-		files := netns.ResolverFiles()
-		if os.Geteuid() != 0 {
-			mounts.AddSSHConfigs(files)
-			mounts.AddAccount(files, p.spec.User, p.spec.Home, p.spec.Shell)
-		}
-		maps.Copy(files, p.spec.Replaced)
-		return mounts.Replace(files)
-	})
-	p.step(StepSockets, p.spec.Sockets.Hide)
+func (p *initProcess) replaceFiles() error {
+	files := netns.ResolverFiles()
+	if os.Geteuid() != 0 {
+		mounts.AddSSHConfigs(files)
+		mounts.AddAccount(files, p.spec.User, p.spec.Home, p.spec.Shell)
+	}
+	maps.Copy(files, p.spec.Replaced)
+	return mounts.Replace(files)
 }
 
 func prctl(name string, option int, value uintptr) error {

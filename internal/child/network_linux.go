@@ -29,10 +29,6 @@ type network struct {
 
 func (p *initProcess) buildNetwork() {
 	n, spec := &p.network, p.spec
-	p.step(StepLoopback, func() (err error) {
-		n.own, err = netns.RaiseLoopback()
-		return err
-	})
 	p.step(StepListeners, func() error { return n.listen(spec) })
 	for len(n.fds) > 0 {
 		batch := min(len(n.fds), maxRights)

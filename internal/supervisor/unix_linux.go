@@ -19,7 +19,9 @@ func (s *Supervisor) connectUnix(call *seccomp.Call, sock *socket, address []byt
 	}
 	// A name, which the kernel picks unless it has one, tells postern's control
 	// sockets that this peer is confined, though its credentials are postern's.
-	_ = unix.Bind(sock.fd, &unix.SockaddrUnix{})
+	if err := unix.Bind(sock.fd, &unix.SockaddrUnix{}); err != nil { // it succeeds on one that has a name
+		return err
+	}
 	name := address[2:]
 	if name[0] == 0 {
 		if !s.ownsAbstract(name) {
