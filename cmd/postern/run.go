@@ -47,22 +47,36 @@ func runSandbox(cmd *cobra.Command, cfg *config.Config, args []string, tee io.Wr
 	if len(args) == 0 {
 		return sandbox.Result{}, errors.New("no command was given\nusage: postern " + cmd.Use)
 	}
-	log := tee
+	c := newSandbox(cmd, cfg, args)
+	surviveClosedPipes()
+	server, err := openControl(cfg, c)
+	if err != nil {
+		return sandbox.Result{}, err
+	}
+	c.ExtraFiles = inheritedFiles() // the control descriptor is no longer among them
+
+	// The file comes last, since a failed write hides the line from those after it.
+	var logs []io.Writer
+	if server != nil {
+		defer server.Close()
+		logs = append(logs, server)
+	}
+	if tee != nil {
+		logs = append(logs, tee)
+	}
 	if cfg.Log != "" {
 		file, err := journal.OpenLog(cfg.Log)
 		if err != nil {
 			return sandbox.Result{}, err
 		}
 		defer file.Close()
-		if log = file; tee != nil {
-			log = io.MultiWriter(tee, file)
-		}
+		logs = append(logs, file)
 	}
-	c := newSandbox(cmd, cfg, args)
-	c.Log = log
+	if len(logs) > 0 {
+		c.Log = io.MultiWriter(logs...)
+	}
 	concealVariables(cfg.UnsetEnv)
 
-	surviveClosedPipes()
 	if err := c.Start(); err != nil {
 		if failed, ok := errors.AsType[*sandbox.ExecError](err); ok {
 			printError(err)
@@ -71,6 +85,9 @@ func runSandbox(cmd *cobra.Command, cfg *config.Config, args []string, tee io.Wr
 		return sandbox.Result{}, err
 	}
 	releaseFiles(c.ExtraFiles)
+	if server != nil {
+		server.Started()
+	}
 	// Every stream is a file and the context never ends, so an error is the status.
 	result, _ := c.Wait()
 	return result, nil
@@ -89,11 +106,12 @@ func exitLike(result sandbox.Result, cfg *config.Config) error {
 
 func newSandbox(cmd *cobra.Command, cfg *config.Config, args []string) *sandbox.Cmd {
 	c := sandbox.Command(cmd.Context(), args[0], args[1:]...)
-	c.Stdin, c.Stdout, c.Stderr, c.ExtraFiles = os.Stdin, os.Stdout, os.Stderr, inheritedFiles()
+	c.Stdin, c.Stdout, c.Stderr = os.Stdin, os.Stdout, os.Stderr
 	c.StandIn, c.Messages = true, os.Stderr
 	c.Policy = sandbox.Policy{Allow: ruleTexts(cfg.Allow), Deny: ruleTexts(cfg.Deny), AllowPrivate: cfg.AllowPrivate, Audit: cfg.Audit}
 	c.User, c.UnsetEnv = cfg.User, cfg.UnsetEnv
 	c.Files = fileRules(cfg)
+	c.Secrets = takeSecrets(cfg)
 	for _, p := range cfg.Publish {
 		c.Publish = append(c.Publish, sandbox.Port(p))
 	}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/control"
+	"github.com/postern/postern/sandbox"
+)
+
+// openControl opens the control channels, and has c ask there if it is to ask.
+// The server is nil if there are none.
+func openControl(cfg *config.Config, c *sandbox.Cmd) (*control.Server, error) {
+	if cfg.Control == "" && cfg.ControlFD == 0 {
+		if cfg.Ask {
+			return nil, errors.New("--ask needs somewhere to ask\nadd --control PATH, and answer in another terminal with: postern ctl PATH watch")
+		}
+		return nil, nil
+	}
+	server := control.NewServer(c)
+	if cfg.Ask {
+		c.Ask, c.AskTimeout = server.Ask, cfg.AskTimeout
+	}
+	if err := openChannels(server, cfg); err != nil {
+		server.Close()
+		return nil, err
+	}
+	return server, nil
+}
+
+func openChannels(server *control.Server, cfg *config.Config) error {
+	if cfg.ControlFD != 0 {
+		twoWay, err := server.Attach(cfg.ControlFD, os.Stderr)
+		if err != nil {
+			return fmt.Errorf("--control-fd %d: %w", cfg.ControlFD, err)
+		}
+		if cfg.Ask && !twoWay && cfg.Control == "" {
+			return fmt.Errorf("--ask needs a channel that goes both ways, and descriptor %d does not\npass one end of a socket pair, or add --control PATH", cfg.ControlFD)
+		}
+	}
+	if cfg.Control != "" {
+		if err := server.Listen(cfg.Control); err != nil {
+			return fmt.Errorf("--control: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,26 @@
+package control
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func checkClient(_ *net.UnixListener, conn *net.UnixConn) error { return checkPeer(conn) }
+
+// checkPeer demands that the other end is this user's.
+func checkPeer(conn *net.UnixConn) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var peer *unix.Xucred
+	controlErr := raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptXucred(int(fd), unix.SOL_LOCAL, unix.LOCAL_PEERCRED) })
+	if err = cmp.Or(controlErr, err); err == nil && int(peer.Uid) != os.Geteuid() {
+		err = errors.New("the peer is another user")
+	}
+	return err
+}

@@ -1,0 +1,101 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/postern/postern/sandbox"
+)
+
+type question struct {
+	Question
+	outcome Outcome // set before ended closes
+	ended   chan struct{}
+}
+
+// Ask puts a question to the watchers, present and future, until ctx ends.
+func (s *Server) Ask(ctx context.Context, asked sandbox.Question) sandbox.Answer {
+	q := &question{Question: Question{Host: asked.Host, Port: asked.Port, Via: asked.Via, Rule: asked.Rule}, ended: make(chan struct{})}
+	deadline, _ := ctx.Deadline()
+	q.Expires = deadline.UTC().Truncate(time.Millisecond)
+	if !s.open(q) {
+		return sandbox.Refuse
+	}
+	select {
+	case <-q.ended:
+	case <-ctx.Done():
+		outcome := Withdrawn
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			outcome = TimedOut
+		}
+		s.serial.Lock() // an answer whose rule made the question moot comes first
+		s.settle(q, outcome)
+		s.serial.Unlock()
+	}
+	if q.outcome == Once || q.outcome == ForRun {
+		return sandbox.AllowOnce // answer has added the rule
+	}
+	return sandbox.Refuse
+}
+
+func (s *Server) open(q *question) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.over {
+		return false
+	}
+	s.asked++
+	q.Number = s.asked
+	s.questions = append(s.questions, q)
+	s.broadcast(s.line(q.Question), droppable)
+	return true
+}
+
+// answer adds the rule itself, so that the reply can say whether it is in force.
+func (s *Server) answer(number uint64, answer Outcome) error {
+	q := s.find(number)
+	if q == nil {
+		return fmt.Errorf("question %d is not open", number)
+	}
+	if answer == ForRun {
+		err := s.cmd.UpdatePolicy(func(p *sandbox.Policy) error {
+			p.Allow = with(p.Allow, q.Rule)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	s.settle(q, answer)
+	return nil
+}
+
+func (s *Server) find(number uint64) *question {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, q := range s.questions {
+		if q.Number == number {
+			return q
+		}
+	}
+	return nil
+}
+
+func (s *Server) settle(q *question, outcome Outcome) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.end(q, outcome)
+}
+
+// end needs mu. The first outcome stands.
+func (s *Server) end(q *question, outcome Outcome) {
+	if i := slices.Index(s.questions, q); i >= 0 {
+		s.questions = slices.Delete(s.questions, i, i+1)
+		q.outcome = outcome
+		s.broadcast(s.line(questionEnd{q.Number, outcome}), droppable)
+		close(q.ended)
+	}
+}
