@@ -73,8 +73,10 @@ bin/golangci-lint-$(GOLANGCI_LINT_VERSION):
 demo:
 	@cd internal/conformance && CGO_ENABLED=0 $(GO) test -run '^TestDemo$$' -demo
 
-bench:
-	CGO_ENABLED=0 $(GO) test -v -run '^$$' -bench . -benchtime 3s -timeout 5m ./internal/conformance
+bench: TEST_PROGRAMS := nginx:nginx-light tinyproxy:tinyproxy-bin squid:squid-openssl \
+	bwrap:bubblewrap slirp4netns:slirp4netns iptables:iptables
+bench: test-packages
+	CGO_ENABLED=0 $(GO) test -v -run '^$$' -bench . ./internal/bench $(BENCHFLAGS)
 
 clean:
 	rm -rf bin
