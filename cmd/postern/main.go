@@ -32,6 +32,22 @@ func main() { os.Exit(execute()) }
 
 func execute() int {
 	concealCredentials()
+	root := rootCommand()
+	if isNamedSrt() {
+		root.SetArgs(append([]string{"srt"}, os.Args[1:]...))
+	}
+	err := root.Execute()
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	printError(err)
+	return exitFailed
+}
+
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "postern",
 		Short:         "Run a command whose only way to the network is an allowlist",
@@ -51,7 +67,7 @@ func execute() int {
 		printVersion(cmd, nil)
 		return nil
 	}
-	root.AddCommand(runCommand(), serveCommand(), checkCommand(), doctorCommand(), &cobra.Command{
+	root.AddCommand(runCommand(), serveCommand(), checkCommand(), doctorCommand(), srtCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
@@ -61,16 +77,7 @@ func execute() int {
 		root.AddCommand(command())
 	}
 	addCompletion(root)
-
-	err := root.Execute()
-	if err == nil {
-		return 0
-	}
-	if code, ok := errors.AsType[exitCode](err); ok {
-		return int(code)
-	}
-	printError(err)
-	return exitFailed
+	return root
 }
 
 // addCompletion makes an unknown shell an error; cobra would print help and succeed.

@@ -1,0 +1,204 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/journal"
+	"github.com/postern/postern/internal/srt"
+	"github.com/postern/postern/sandbox"
+)
+
+// exitSrtFailed is srt's status for every failure of its own.
+const exitSrtFailed = 1
+
+// srtVariables are those of postern's that say how to run on this host. None
+// says what is allowed: the settings file is the whole policy.
+var srtVariables = []string{
+	"POSTERN_MODE", "POSTERN_SETUP_TIMEOUT", "POSTERN_SYNTHETIC_RANGE", "POSTERN_LOG", "POSTERN_QUIET", "POSTERN_VERBOSE",
+	"POSTERN_UPSTREAM_CREDENTIALS", "POSTERN_UPSTREAM_CA", "POSTERN_UPSTREAM_TIMEOUT", "HOME",
+}
+
+type srtFlags struct {
+	debug, version, help      bool
+	settings, script, control string
+}
+
+func isNamedSrt() bool {
+	return len(os.Args) > 0 && strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe") == "srt"
+}
+
+func srtCommand() *cobra.Command {
+	var f srtFlags
+	cmd := &cobra.Command{
+		Use:   "srt [flags] [-c STRING | COMMAND [ARG...]]",
+		Short: "Stand in for srt, with its flags and settings file",
+		Long: `Run a command as srt (@anthropic-ai/sandbox-runtime ` + srt.Version + `) would. postern does
+the same when its binary, or a link to it, is named srt.`,
+		Example:               "  postern srt --settings srt.json -c 'npm ci'",
+		DisableFlagsInUseLine: true,
+		DisableFlagParsing:    true, // cobra would fail with postern's status, not srt's
+		RunE: func(cmd *cobra.Command, args []string) error {
+			err := f.execute(cmd, args)
+			if _, isStatus := errors.AsType[exitCode](err); err != nil && !isStatus {
+				printError(err)
+				return exitCode(exitSrtFailed)
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.SetOutput(io.Discard)
+	flags.StringVarP(&f.settings, "settings", "s", "", "read the settings from `FILE` (default ~/.srt-settings.json)")
+	flags.StringVarP(&f.script, "command", "c", "", "run `STRING` with bash")
+	flags.StringVar(&f.control, "control-fd", "", "read new settings, one object a line, from descriptor `N`")
+	flags.BoolVarP(&f.debug, "debug", "d", false, "show the mode, skipped paths and allowed connections")
+	flags.BoolVarP(&f.version, "version", "V", false, "print the release of srt that postern follows")
+	flags.BoolVarP(&f.help, "help", "h", false, "print this help")
+	return cmd
+}
+
+func (f *srtFlags) execute(cmd *cobra.Command, args []string) error {
+	flags := cmd.Flags()
+	if err := flags.Parse(args); err != nil {
+		return fmt.Errorf("%w\nsee: %s --help", err, cmd.CommandPath())
+	}
+	switch {
+	case f.help:
+		return cmd.Help()
+	case f.version:
+		fmt.Println(srt.Version + "+postern")
+		return nil
+	case f.script == "" && flags.NArg() == 0:
+		return errors.New("no command was given\nusage: " + cmd.UseLine())
+	}
+	// srt takes its flags from among the command's too, and dropping one would drop rules.
+	for _, name := range []string{"settings", "control-fd"} {
+		if flags.ArgsLenAtDash() != 0 && (!flags.Changed(name) || f.script != "") &&
+			slices.ContainsFunc(flags.Args(), func(arg string) bool { return strings.HasPrefix(arg+"=", "--"+name+"=") }) {
+			return fmt.Errorf("put --%s before the command or, if it is the command's own, -- before the command", name)
+		}
+	}
+	host, err := srt.ThisHost()
+	if err != nil {
+		return err
+	}
+	if f.debug = f.debug || os.Getenv("SRT_DEBUG") != ""; f.debug {
+		host.Debug = func(line string) { printError(errors.New(line)) }
+	}
+	if f.script == "" {
+		f.script = host.Script(flags.Args())
+	}
+	return f.run(cmd.Context(), host)
+}
+
+func (f *srtFlags) run(ctx context.Context, host srt.Host) error {
+	settings, err := srt.Load(f.settings, host.Home)
+	if err != nil {
+		return err
+	}
+	ctx, kill := context.WithCancelCause(ctx)
+	defer kill(nil)
+	c, logPath, err := hostSandbox(ctx, f.debug)
+	if err != nil {
+		return err
+	}
+	if logPath != "" {
+		log, err := journal.OpenLog(logPath)
+		if err != nil {
+			return err
+		}
+		defer log.Close()
+		c.Log = log
+		settings.Protect(logPath)
+	}
+	variables, err := settings.Apply(c, host, f.script)
+	if err != nil {
+		return err
+	}
+	concealVariables(c.UnsetEnv)
+	for name, value := range variables {
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
+	}
+	// Every settings file has file rules, so the mode would be of no use otherwise.
+	if slices.Equal(c.Modes, []sandbox.Mode{sandbox.Off}) && c.Files.ReadOnly {
+		printError(errors.New("mode off: the filesystem settings are left to the outer sandbox too"))
+		c.Files = sandbox.Files{}
+	}
+
+	surviveClosedPipes()
+	inherited := inheritedFiles() // as under srt, the command gets none
+	live := settings.Live(c, printError)
+	if f.control != "" {
+		if err := attachControl(live, f.control, inherited); err != nil {
+			return fmt.Errorf("--control-fd %s: %w", f.control, err)
+		}
+	}
+	if err := c.Start(); err != nil {
+		return err
+	}
+	releaseFiles(inherited)
+	go func() { // ends with the process, since the writer may keep its end open
+		if err := live.Follow(); err != nil {
+			kill(fmt.Errorf("--control-fd %s broke before its first line, so the command was killed: %w", f.control, err))
+		}
+	}()
+	result, _ := c.Wait()
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	return exitCode(result.ExitCode) // srt reports a signal as a shell does
+}
+
+// hostSandbox returns a Cmd with no policy, set up by srtVariables.
+func hostSandbox(ctx context.Context, debug bool) (c *sandbox.Cmd, logPath string, err error) {
+	cfg, err := config.Load(pflag.NewFlagSet("srt", pflag.ContinueOnError), slices.DeleteFunc(os.Environ(), func(kv string) bool {
+		name, _, _ := strings.Cut(kv, "=")
+		return !slices.Contains(srtVariables, name)
+	}))
+	if err != nil {
+		return nil, "", err
+	}
+	c = sandbox.Command(ctx, "")
+	c.Stdin, c.Stdout, c.Stderr, c.Messages, c.StandIn = os.Stdin, os.Stdout, os.Stderr, os.Stderr, true
+	c.SetupTimeout, c.SyntheticRange = cfg.SetupTimeout, cfg.SyntheticRange
+	c.UpstreamCredentials, c.UpstreamCA, c.UpstreamTimeout = cfg.UpstreamCredentials, cfg.UpstreamCA, cfg.UpstreamTimeout
+	for _, mode := range cfg.Mode {
+		c.Modes = append(c.Modes, sandbox.Mode(mode))
+	}
+	switch {
+	case cfg.Verbose || debug:
+		c.Verbosity = sandbox.Verbose
+	case cfg.Quiet:
+		c.Verbosity = sandbox.Quiet
+	}
+	return c, cfg.Log, nil
+}
+
+// attachControl moves the descriptor from inherited to live.
+func attachControl(live *srt.Live, number string, inherited []*os.File) error {
+	fd, err := strconv.ParseUint(number, 10, 31)
+	if err != nil || fd < 3 {
+		return errors.New("it must be a number from 3 up")
+	}
+	if int(fd-3) >= len(inherited) || inherited[fd-3] == nil {
+		return errors.New("it is not open")
+	}
+	control := inherited[fd-3]
+	inherited[fd-3] = nil
+	return live.Attach(control)
+}

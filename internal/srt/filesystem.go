@@ -1,0 +1,194 @@
+package srt
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/postern/postern/sandbox"
+)
+
+// filesystem holds paths as they were written.
+type filesystem struct {
+	disabled, allowGitConfig bool
+	allowWrite, denyWrite    []string
+	allowRead, denyRead      []string
+	searchDepth              int      // 0 for the default
+	protected                []string // absolute, and never patterns
+}
+
+func readFilesystem(o *object) filesystem {
+	o.require("denyRead", "allowWrite", "denyWrite")
+	f := filesystem{
+		disabled: o.flag("disabled"), allowGitConfig: o.flag("allowGitConfig"),
+		allowWrite: o.texts("allowWrite"), denyWrite: o.texts("denyWrite"), allowRead: o.texts("allowRead"), denyRead: o.texts("denyRead"),
+	}
+	for _, entry := range f.denyRead {
+		f.checkDeny(o, "denyRead", entry)
+	}
+	for _, entry := range f.denyWrite {
+		f.checkDeny(o, "denyWrite", entry)
+	}
+	o.done()
+	return f
+}
+
+func (f *filesystem) checkDeny(o *object, key, entry string) {
+	if !f.disabled && isGlob(entry) && strings.HasSuffix(entry, "/") && strings.ContainsAny(entry[:1], "/~") {
+		o.fail(key, "%q can match nothing; remove its last slash", entry)
+	}
+}
+
+// rules looks at the files as they are now.
+func (f *filesystem) rules(h Host) (sandbox.Files, error) {
+	if f.disabled {
+		return sandbox.Files{}, nil
+	}
+	files := sandbox.Files{ReadOnly: true}
+	allowRead, allowErr := h.expand("allowRead", f.allowRead)
+	denyRead, readErr := h.expand("denyRead", spellings(f.denyRead))
+	denyWrite, writeErr := h.expand("denyWrite", spellings(f.denyWrite))
+	if err := errors.Join(allowErr, readErr, writeErr); err != nil {
+		return files, err
+	}
+	files.AllowRead = h.usable("allowRead", allowRead)
+	files.DenyRead = hidden(denyRead)
+
+	for _, entry := range f.allowWrite {
+		if entry = trimSubtree(entry); isGlob(entry) {
+			h.debug("allowWrite: skipped %q: a pattern", entry)
+		} else if path, err := h.absolute(entry); err != nil {
+			return files, fmt.Errorf("filesystem.allowWrite: %w", err)
+		} else if !within(path, "/dev") { // srt has a /dev of its own
+			files.AllowWrite = append(files.AllowWrite, h.usable("allowWrite", []string{path})...)
+		}
+	}
+	// srt brings a writable directory back even from a deny of that very directory.
+	files.DenyRead = slices.DeleteFunc(files.DenyRead, func(path string) bool { return slices.Contains(files.AllowWrite, path) && isDir(path) })
+	files.AllowWrite = append(files.AllowWrite, alwaysWritable(h, files)...)
+
+	files.DenyWrite = slices.Concat(denyWrite, f.protected)
+	if len(files.AllowWrite) > 0 {
+		s := search{writable: files.AllowWrite, allowGitConfig: f.allowGitConfig}
+		files.DenyWrite = append(files.DenyWrite, s.mandatory(h.Dir, cmp.Or(f.searchDepth, defaultSearchDepth))...)
+	}
+	return files, nil
+}
+
+// alwaysWritable returns the directories that srt opens unasked, less those that a deny hides.
+func alwaysWritable(h Host, files sandbox.Files) []string {
+	paths := []string{"/tmp/claude"}
+	if h.Home != "" {
+		for _, name := range []string{".npm/_logs", ".claude/debug"} {
+			path := filepath.Join(h.Home, name)
+			if !slices.ContainsFunc(files.DenyRead, func(denied string) bool {
+				return within(path, denied) && !slices.ContainsFunc(files.AllowRead, func(allowed string) bool {
+					return within(allowed, denied) && within(path, allowed)
+				})
+			}) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return realPath(path) != path })
+}
+
+// hidden drops the paths that do not exist, and takes the root apart, since it cannot be covered.
+func hidden(denied []string) (paths []string) {
+	for _, path := range denied {
+		switch _, err := os.Stat(path); {
+		case path == "/":
+			entries, _ := os.ReadDir(path)
+			for _, e := range entries {
+				// What a symlink leads to lies below one of the others.
+				if child := "/" + e.Name(); e.Type()&os.ModeSymlink == 0 && !within(child, "/proc", "/dev", "/sys") {
+					paths = append(paths, child)
+				}
+			}
+		case !os.IsNotExist(err):
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// usable drops the allowed paths that are missing, or that a symlink leads elsewhere.
+func (h Host) usable(key string, paths []string) []string {
+	return slices.DeleteFunc(paths, func(path string) bool {
+		real := realPath(path)
+		if real == "" {
+			h.debug("%s: skipped %q: it does not exist", key, path)
+		} else if real != path {
+			h.debug("%s: skipped %q: a symlink leads it to %q", key, path, real)
+		}
+		return real != path
+	})
+}
+
+// expand returns the absolute paths that the entries name or match.
+func (h Host) expand(key string, entries []string) (paths []string, err error) {
+	for _, entry := range entries {
+		entry = trimSubtree(entry)
+		path, err := h.absolute(entry)
+		if err == nil && isGlob(entry) {
+			var matches []string
+			matches, err = h.glob(entry, key != "allowRead")
+			if paths = append(paths, matches...); err == nil && realPath(path) == "" {
+				continue // or else it is also a name, such as app/[id]
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("filesystem.%s: %q: %w", key, entry, err)
+		}
+		paths = append(paths, path)
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths), nil
+}
+
+// spellings adds both encodings of accented letters. They look alike, so a deny
+// in the other one would miss its file unnoticed.
+func spellings(entries []string) (all []string) {
+	for _, entry := range entries {
+		all = append(all, entry, norm.NFC.String(entry), norm.NFD.String(entry))
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func (h Host) absolute(entry string) (string, error) {
+	switch {
+	case entry == "~" || strings.HasPrefix(entry, "~/"):
+		if h.Home == "" {
+			return "", errors.New("~ needs HOME")
+		}
+		return filepath.Join(h.Home, entry[1:]), nil
+	case filepath.IsAbs(entry):
+		return filepath.Clean(entry), nil
+	}
+	return filepath.Join(h.Dir, entry), nil
+}
+
+// trimSubtree drops a final /**, since every rule covers all below its path.
+func trimSubtree(entry string) string { return cmp.Or(strings.TrimSuffix(entry, "/**"), "/") }
+
+// realPath returns "" for a path that leads nowhere.
+func realPath(path string) string {
+	real, _ := filepath.EvalSymlinks(path)
+	return real
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func within(path string, dirs ...string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return path == dir || dir == "/" || strings.HasPrefix(path, dir+"/") })
+}

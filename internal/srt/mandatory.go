@@ -1,0 +1,75 @@
+package srt
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// What something outside the sandbox would run. No setting makes these writable.
+var (
+	guardedFiles = []string{".bash_profile", ".bashrc", ".gitconfig", ".gitmodules", ".mcp.json", ".profile", ".ripgreprc", ".zprofile", ".zshrc"}
+	guardedDirs  = []string{".idea", ".vscode"}
+	claudeDirs   = []string{"agents", "commands"} // in .claude
+)
+
+// A search collects the paths that are always denied.
+type search struct {
+	writable       []string
+	allowGitConfig bool
+	found          []string
+}
+
+// mandatory returns the guarded paths in dir, whether or not they exist, and
+// those that exist down to depth levels below it.
+func (s *search) mandatory(dir string, depth int) []string {
+	s.add(dir, slices.Concat(guardedFiles, guardedDirs)...)
+	s.add(filepath.Join(dir, ".claude"), claudeDirs...)
+	s.repository(filepath.Join(dir, ".git"))
+	s.walk(dir, depth)
+	slices.Sort(s.found)
+	return slices.Compact(s.found)
+}
+
+func (s *search) add(dir string, names ...string) {
+	for _, name := range names {
+		s.found = append(s.found, filepath.Join(dir, name))
+	}
+}
+
+// repository leaves a missing .git alone, so that git init and git clone work.
+func (s *search) repository(git string) {
+	switch info, err := os.Stat(git); {
+	case err != nil:
+	case !info.IsDir():
+		s.found = append(s.found, git) // it says where the hooks and config are
+	case s.allowGitConfig:
+		s.add(git, "hooks")
+	default:
+		s.add(git, "hooks", "config", "commondir") // which would lead git to other ones
+	}
+}
+
+// walk follows no symlink, and ignores letter case as some file systems do.
+func (s *search) walk(dir string, depth int) {
+	if !within(dir, s.writable...) && !slices.ContainsFunc(s.writable, func(path string) bool { return within(path, dir) }) {
+		return
+	}
+	entries, _ := os.ReadDir(dir)
+	inClaude := strings.EqualFold(filepath.Base(dir), ".claude")
+	for _, e := range entries {
+		path, name := filepath.Join(dir, e.Name()), strings.ToLower(e.Name())
+		switch {
+		case slices.Contains(guardedFiles, name) && e.Type().IsRegular():
+			s.found = append(s.found, path)
+		case !e.IsDir() || depth == 1 || name == "node_modules":
+		case slices.Contains(guardedDirs, name), inClaude && slices.Contains(claudeDirs, name):
+			s.found = append(s.found, path)
+		case name == ".git":
+			s.repository(path)
+		default:
+			s.walk(path, depth-1)
+		}
+	}
+}
