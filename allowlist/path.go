@@ -27,6 +27,9 @@ func readPath(raw string, wildcards bool) (r readings, err error) {
 	if !strings.HasPrefix(raw, "/") || strings.ContainsAny(raw, "?#") {
 		return r, errors.New("a path starts with / and has no ? or #")
 	}
+	if strings.Contains(raw, " ") { // HTTP/2 can carry one, and in HTTP/1 it ends the path
+		return r, errors.New("a space in a path is written %20")
+	}
 	segments := strings.Split(raw, "/")
 	for i, segment := range segments {
 		if segments[i], err = decodeSegment(segment, wildcards); err != nil {

@@ -21,7 +21,7 @@ func (r *Rule) cutRequest(text string) (string, error) {
 	var methods []string
 	if first, rest, ok := strings.Cut(strings.Join(strings.Fields(text), " "), " "); ok {
 		methods, text = strings.Split(first, "|"), rest
-		if strings.Contains(rest, " ") || slices.ContainsFunc(methods, func(m string) bool { return m == "" || strings.Trim(m, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") != "" }) {
+		if strings.Contains(rest, " ") || slices.ContainsFunc(methods, func(m string) bool { return !isMethod(m) }) {
 			return "", errors.New("a space follows only methods, in capitals, as in GET|HEAD example.com/path")
 		}
 	}
@@ -44,6 +44,10 @@ func (r *Rule) cutRequest(text string) (string, error) {
 	pattern, err := readPath(path, true)
 	r.request = &requestPattern{methods, pattern}
 	return host, err
+}
+
+func isMethod(word string) bool {
+	return word != "" && strings.Trim(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == ""
 }
 
 // isPrefixLength reports whether what follows an address is meant as in 10.0.0.0/8.
@@ -169,12 +173,14 @@ func (l *List) DecideRequest(d Dest, method, path string) Decision {
 	return Decision{Allowed: l.unlisted, Unlisted: l.unlisted, Reason: NoRule, Needs: requestRuleFor(d, method, path)}
 }
 
-// requestRuleFor returns a rule for just this request, safe in a list and between quotes.
+// requestRuleFor returns a rule for just this request, safe in a list and between
+// quotes, or "" if no rule can name its method.
 func requestRuleFor(d Dest, method, path string) string {
-	var rule strings.Builder
-	if strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == "" {
-		rule.WriteString(method + " ")
+	if !isMethod(method) {
+		return ""
 	}
+	var rule strings.Builder
+	rule.WriteString(method + " ")
 	if d.addr.IsValid() && !d.Loopback() {
 		rule.WriteString(d.String()) // with its port, the path is no prefix length
 	} else {

@@ -31,7 +31,7 @@ func TestDecideRequest(t *testing.T) {
 				`GET /repos/acme/./x,GET /repos/acme/x\y,GET /repos/acme/x%5cy,GET /repos/acme//x,GET /repos/acme/%00,GET /repos/acme/%c0%ae,` +
 				"GET /repos/acme/%,GET /repos/acme/x#y,GET *"},
 		{"a.test/acme/*", "", "PUT /acme/x,GET /acme/", "GET /acme/x/y,GET /acme/x/,GET /acme/x%2fy"},
-		{"a.test/*.json", "", "GET /a.json", "GET /secret;.json,GET /a/b.json"},
+		{"a.test/*.json", "", "GET /a.json", "GET /secret;.json,GET /secret .json,GET /a/b.json"},
 		{"a.test/@scope%2fname,a.test/@all%2F*", "", "GET /@scope%2Fname,GET /%40scope%2fname,GET /@all%2fx", "GET /@scope/name,GET /@scope%2fother"},
 		{"a.test/%2a", "", "GET /*", "GET /x"},
 		{"GET a.test", "", "GET /,GET /any/thing", "POST /"},

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/textproto"
 	"strings"
 	"sync"
 	"time"
@@ -18,7 +19,7 @@ import (
 	"github.com/postern/postern/internal/event"
 )
 
-// exchange is one plain HTTP request and its response.
+// exchange is one HTTP request and its response.
 type exchange struct {
 	door   *webDoor
 	conn   *webConn
@@ -42,8 +43,7 @@ func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{})
 func (d *webDoor) exchange(w http.ResponseWriter, r *http.Request, conn *webConn) {
 	s := d.server
 	x := &exchange{door: d, conn: conn, writer: newFlushingWriter(w), http2: r.ProtoMajor == 2}
-	conn.busy.Store(true)
-	defer conn.busy.Store(false)
+	defer conn.framing.next()
 	// Not the request's context, which also ends when the client only half-closes.
 	ctx, cancel := context.WithCancelCause(context.WithValue(s.ctx, exchangeKey{}, x))
 	x.cancel = cancel
@@ -58,6 +58,8 @@ func (d *webDoor) exchange(w http.ResponseWriter, r *http.Request, conn *webConn
 		x.sent.ReadCloser, x.sent.progress = r.Body, &s.progress
 		out.Body = &x.sent
 		conn.client.hasPayload.Store(true)
+	} else {
+		out.Body = http.NoBody // in HTTP/2 it is not, and would go on as a body of unknown length
 	}
 	d.goproxy.ServeHTTP(x.writer, out)
 
@@ -95,7 +97,7 @@ func (x *exchange) admit(r *http.Request) (err error) {
 			return err
 		}
 	}
-	ask.line = lineOf(r, x.conn.framing.conflict && r.ContentLength < 0)
+	ask.line = lineOf(r, x.conn.framing.conflict())
 	switch scheme := r.URL.Scheme; {
 	case x.conn.inspected != "":
 		r.URL.Scheme, ask.via, ask.plain = "https", x.conn.inspected, false
@@ -160,9 +162,12 @@ func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Respon
 		x.door.server.secrets.reveal(r.Header, p.dest)
 	}
 	resp, err := x.door.transportFor(p, r).RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
-		GotConn:        x.onConn,
-		WroteRequest:   x.onWritten,
-		Got1xxResponse: x.writer.informational,
+		GotConn:      x.onConn,
+		WroteRequest: x.onWritten,
+		Got1xxResponse: func(code int, fields textproto.MIMEHeader) error {
+			x.door.server.secrets.conceal(http.Header(fields))
+			return x.writer.informational(code, fields)
+		},
 	})))
 	x.mu.Lock()
 	x.answered = true
@@ -195,6 +200,7 @@ func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Respon
 	dropHopByHop(resp.Header)
 	x.writer.streaming = resp.ContentLength < 0
 	x.received.ReadCloser, resp.Body = resp.Body, &x.received
+	x.received.atEnd = func() { x.door.server.secrets.conceal(resp.Trailer) }
 	return resp, nil
 }
 
@@ -203,6 +209,13 @@ func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Respon
 func (x *exchange) upgrade(resp *http.Response) error {
 	if _, switched := resp.Body.(interface{ CloseWrite() error }); !switched {
 		return errors.New("the origin switched protocols without naming one")
+	}
+	s := x.door.server
+	if !isWebSocket(resp.Header) {
+		// It may carry requests, as h2c does, so the policy must allow a tunnel.
+		if err := s.hold(&x.passage.lease, func() { x.passage.lease.line = &requestLine{} }); err != nil {
+			return err
+		}
 	}
 	if err := x.conn.hijack(x.writer.ResponseWriter); err != nil {
 		return err
@@ -218,7 +231,6 @@ func (x *exchange) upgrade(resp *http.Response) error {
 	x.handlerDone = true
 	origin := x.origin.(stream)
 	x.mu.Unlock()
-	s := x.door.server
 	if pooled := pooledOf(origin); pooled != nil {
 		_ = s.release(&pooled.lease) // it has left the pool, and the passage's lease covers it
 	}

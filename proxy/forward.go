@@ -22,6 +22,9 @@ func (s *Server) prepare(r *http.Request, p *passage) (upgrade bool) {
 	h := r.Header.Clone()
 	protocols := h.Values("Upgrade")
 	upgrade = len(protocols) > 0 && httpguts.HeaderValuesContainsToken(h["Connection"], "upgrade")
+	if upgrade && !isWebSocket(h) && s.policy.Load().Inspects(p.dest) {
+		upgrade = false // an offer that a server may ignore, as it must under request rules
+	}
 	trailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
 	settings := h["Http2-Settings"]
 	dropHopByHop(h)
@@ -56,6 +59,10 @@ func (s *Server) prepare(r *http.Request, p *passage) (upgrade bool) {
 	return upgrade
 }
 
+func isWebSocket(h http.Header) bool {
+	return strings.EqualFold(strings.Join(h["Upgrade"], ","), "websocket")
+}
+
 // rawPath returns the path of a request's target as it was sent.
 func rawPath(target string) string {
 	target, _, _ = strings.Cut(target, "?")
@@ -86,6 +93,7 @@ func dropHopByHop(h http.Header) {
 type countingBody struct {
 	io.ReadCloser
 	progress *atomic.Int64 // set for a request's body, which net/http closes itself
+	atEnd    func()        // if set, called when the trailers are in
 	count    atomic.Int64
 	ended    atomic.Bool
 	err      atomic.Pointer[error]
@@ -98,7 +106,9 @@ func (b *countingBody) Read(p []byte) (int, error) {
 		b.progress.Add(1)
 	}
 	if errors.Is(err, io.EOF) {
-		b.ended.Store(true)
+		if !b.ended.Swap(true) && b.atEnd != nil {
+			b.atEnd()
+		}
 	} else if err != nil {
 		b.err.Store(new(err))
 	}

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/postern/postern/allowlist"
@@ -17,6 +17,11 @@ const (
 	reasonNotHTTP     allowlist.Reason = "its requests are inspected, and this is not HTTP over TLS"
 	reasonNoAuthority allowlist.Reason = "its requests must be inspected, and there is no CA for that"
 	reasonOtherHost   allowlist.Reason = "inside an inspected connection to another host"
+)
+
+const (
+	refusedCertificate = "the certificate with which postern inspects this host"
+	trustAdvice        = "it pins certificates, or has authorities of its own and must be pointed at $SSL_CERT_FILE"
 )
 
 // inspects reports whether a connection to d may carry nothing but checked requests.
@@ -94,8 +99,7 @@ func describeHandshake(err error, offered bool) string {
 	if !offered {
 		return "its requests are inspected, and the client's TLS hello does not suit HTTP (" + describe(err) + ")"
 	}
-	return "the client refused the certificate with which postern inspects this host (" + describe(err) + "); " +
-		"it pins certificates, or has authorities of its own and must be pointed at $SSL_CERT_FILE"
+	return "the client refused " + refusedCertificate + " (" + describe(err) + "); " + trustAdvice
 }
 
 // checkSameHost denies a server name or Host that is not the connection's.
@@ -113,31 +117,39 @@ func (s *Server) checkSameHost(d allowlist.Dest, via event.Via, authority string
 	return s.decided(stated, via, allowlist.Decision{Reason: reasonOtherHost})
 }
 
-// framingWatch spots a header with both Content-Length and Transfer-Encoding.
-// net/http drops the first without a trace. What it sends on is framed anew, so
-// one that this misses, as in a pipeline, does no harm.
-type framingWatch struct {
-	line             []byte // the start of the current one
-	length, encoding bool
-	conflict         bool // in the last whole header
+// trustSeen holds the destinations for which some client has accepted the certificate.
+type trustSeen struct {
+	mu    sync.Mutex
+	dests map[allowlist.Dest]bool
 }
 
-func (w *framingWatch) scan(p []byte) {
-	const longestName = len("transfer-encoding:")
-	for _, c := range p {
-		if c != '\n' {
-			if len(w.line) < longestName {
-				w.line = append(w.line, c)
-			}
-			continue
-		}
-		line := strings.ToLower(string(w.line))
-		w.line = w.line[:0]
-		w.length = w.length || strings.HasPrefix(line, "content-length:")
-		w.encoding = w.encoding || line == "transfer-encoding:"
-		if strings.TrimSpace(line) == "" {
-			w.conflict = w.conflict || w.length && w.encoding
-			w.length, w.encoding = false, false
-		}
+func (t *trustSeen) add(d allowlist.Dest) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.dests == nil || len(t.dests) >= maxLookups {
+		t.dests = map[allowlist.Dest]bool{}
+	}
+	t.dests[d] = true
+}
+
+func (t *trustSeen) has(d allowlist.Dest) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.dests[d]
+}
+
+// noteUnused reports an inspected client that sent no request. It spoke another
+// protocol, or judged the certificate only after the handshake. Pools also open
+// connections to spare, so silence counts only until the host's first request.
+func (d *webDoor) noteUnused(c *webConn) {
+	switch {
+	case c.inspected == "" || c.used.Load() || d.server.ctx.Err() != nil:
+	case c.spoke.Load():
+		_ = d.server.decided(c.captured, c.inspected, allowlist.Decision{Reason: reasonNotHTTP}) // net/http has answered
+	case !d.trusted.has(c.captured):
+		d.server.report(event.Close{
+			Host: c.captured.Host(), Port: c.captured.Port(), Notable: true,
+			Error: "the client sent no HTTP request, so it may have refused " + refusedCertificate + "; " + trustAdvice,
+		})
 	}
 }

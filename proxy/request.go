@@ -11,9 +11,8 @@ import (
 // requestLine is what request rules decide on. The zero value is a tunnel.
 type requestLine struct {
 	method, path string
-	// overrides are the methods that some servers take from a header instead.
-	overrides []string
-	ambiguity string // why no rule can be sure of it
+	override     string // the method that some servers take from a header instead
+	ambiguity    string // why no rule can be sure of it
 }
 
 func lineOf(r *http.Request, conflictingLengths bool) requestLine {
@@ -23,7 +22,12 @@ func lineOf(r *http.Request, conflictingLengths bool) requestLine {
 		switch strings.ToLower(strings.ReplaceAll(name, "_", "-")) {
 		case "x-http-method-override", "x-http-method", "x-method-override":
 			for _, value := range values {
-				line.overrides = append(line.overrides, strings.Split(strings.ToUpper(strings.ReplaceAll(value, " ", "")), ",")...)
+				for method := range strings.FieldsSeq(strings.ToUpper(strings.ReplaceAll(value, ",", " "))) {
+					if line.override != "" && line.override != method {
+						line.ambiguity = "its headers name several methods"
+					}
+					line.override = method
+				}
 			}
 		case "x-original-url", "x-rewrite-url":
 			line.ambiguity = "a header names another path"
@@ -48,8 +52,8 @@ func (line requestLine) decide(list *allowlist.List, d allowlist.Dest, asking bo
 		return allowlist.Decision{Reason: allowlist.Reason("ambiguous request: " + line.ambiguity)}
 	}
 	decision := list.DecideRequest(d, line.method, line.path)
-	for _, method := range line.overrides {
-		if other := list.DecideRequest(d, method, line.path); decision.Allowed && (!other.Allowed || other.Unlisted) {
+	if decision.Allowed && line.override != "" {
+		if other := list.DecideRequest(d, line.override, line.path); !other.Allowed || other.Unlisted {
 			decision = other
 		}
 	}

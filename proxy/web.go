@@ -18,7 +18,7 @@ import (
 	"github.com/postern/postern/internal/upstream"
 )
 
-// webDoor serves plain HTTP. It is made at the first such request, and ends
+// webDoor serves plain and inspected HTTP. It is made at the first such request, and ends
 // with the server's context.
 type webDoor struct {
 	server     *Server
@@ -28,6 +28,7 @@ type webDoor struct {
 	transport2 *http.Transport // for clients that speak HTTP/2
 	forwarders map[*upstream.Proxy]*upstream.Forwarder
 	arrivals   chan net.Conn
+	trusted    trustSeen
 }
 
 type (
@@ -86,6 +87,7 @@ func (s *Server) newWebDoor() *webDoor {
 		// Close is also called while a handler runs; this comes after it.
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			if state == http.StateClosed {
+				d.noteUnused(webConnOf(conn))
 				webConnOf(conn).release()
 			}
 		},
@@ -142,6 +144,9 @@ func (d *webDoor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else if r.ProtoMajor == 2 {
 		defer d.server.running.Done() // unlike in HTTP/1, a handler may outlive its connection
 	}
+	if conn.inspected != "" && !conn.used.Swap(true) {
+		d.trusted.add(conn.captured)
+	}
 	if r.Method != http.MethodConnect {
 		d.exchange(w, r, conn)
 		return
@@ -193,7 +198,8 @@ type webConn struct {
 	captured  allowlist.Dest
 	inspected event.Via // the door, if the client's TLS ends here
 
-	busy    atomic.Bool // in a request, so that what is read is no header
+	used    atomic.Bool // a request has come
+	spoke   atomic.Bool // bytes have come, in HTTP/1
 	framing framingWatch
 	failed  atomic.Bool // a read failed, which a half-close does not do
 	spent   atomic.Bool // a request body is unread, so no request can follow
@@ -204,7 +210,8 @@ func (c *webConn) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := c.client.Read(p)
-	if !c.busy.Load() && c.client.server.authority != nil {
+	if n > 0 && c.client.server.authority != nil {
+		c.spoke.Store(true)
 		c.framing.scan(p[:n])
 	}
 	if err != nil && !errors.Is(err, io.EOF) && !isTimeout(err) {
