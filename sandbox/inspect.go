@@ -74,7 +74,16 @@ func (in *inspection) covers(p Policy) error {
 func (r *run) prepareInspection() (err error) {
 	in := &r.inspection
 	in.hosts = inspectedHosts(r.cmd.Policy)
-	for _, s := range r.cmd.Secrets {
+	secrets, env := slices.Clone(r.cmd.Secrets), []string(nil)
+	if len(secrets) > 0 {
+		env = environ(r.cmd, nil)
+	}
+	for i, s := range secrets {
+		secrets[i].Value = cmp.Or(s.Value, getenv(env, s.Name))
+	}
+	// One value may hold another, and must be replaced whole.
+	slices.SortStableFunc(secrets, func(a, b Secret) int { return len(b.Value) - len(a.Value) })
+	for _, s := range secrets {
 		if err := r.addSecret(s); err != nil {
 			return fmt.Errorf("--secret %s: %w", s.Name, err)
 		}
@@ -111,10 +120,15 @@ func (r *run) prepareInspection() (err error) {
 }
 
 func (r *run) addSecret(s Secret) error {
-	value := cmp.Or(s.Value, getenv(environ(r.cmd, nil), s.Name))
+	value := s.Value
+	holdsValue := func(rule string) bool { return len(value) >= minHunted && strings.Contains(rule, value) }
 	switch {
 	case s.Name == "" || strings.ContainsAny(s.Name, "=\x00") || len(s.Hosts) == 0:
 		return errors.New("write NAME=HOST[,HOST]")
+	case strings.HasPrefix(s.Name, "POSTERN_") || isProxyVariable(s.Name):
+		return errors.New("the command never gets this variable; use another name")
+	case slices.ContainsFunc(slices.Concat(r.cmd.Policy.Allow, r.cmd.Policy.Deny, s.Hosts), holdsValue):
+		return errors.New("its value stands in a rule or among its hosts, which are not kept secret")
 	case value == "":
 		return errors.New("the variable is empty or not set")
 	case !httpguts.ValidHeaderFieldValue(value):

@@ -80,6 +80,7 @@ func splitRequest(arg string) (method, target, path string) {
 	if words := strings.Fields(arg); len(words) == 2 && strings.Trim(words[0], "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == "" {
 		method, arg = words[0], words[1]
 	}
+	arg, _, _ = strings.Cut(arg, "#")
 	arg, _, _ = strings.Cut(arg, "?")
 	start := 0
 	if i := strings.Index(arg, "://"); i >= 0 {

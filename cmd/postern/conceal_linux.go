@@ -12,6 +12,13 @@ import (
 	"github.com/postern/postern/internal/procs"
 )
 
+// minConcealed is the shortest secret that is looked for outside its own
+// variable. A shorter one would match by chance.
+const minConcealed = 8
+
+// shownArgs are the bytes behind /proc/self/cmdline. os.Args holds copies.
+var shownArgs [][]byte
+
 // concealCredentials blanks the outer proxy's credentials in what /proc shows of
 // this process. Without a PID namespace the command could read them there, as
 // anyone with ps could.
@@ -19,10 +26,11 @@ func concealCredentials() {
 	isUpstream, isOurs := false, true
 	for i, arg := range os.Args {
 		isOurs = isOurs && arg != "--"
+		// The runtime's strings are the kernel's bytes.
+		os.Args[i] = strings.Clone(arg)
+		shownArgs = append(shownArgs, unsafe.Slice(unsafe.StringData(arg), len(arg)))
 		if isOurs && (isUpstream || strings.HasPrefix(arg, "--upstream=")) {
-			// The runtime's strings are the kernel's bytes.
-			os.Args[i] = strings.Clone(arg)
-			blank(unsafe.Slice(unsafe.StringData(arg), len(arg)))
+			blank(shownArgs[i])
 		}
 		isUpstream = arg == "--upstream"
 	}
@@ -41,6 +49,26 @@ func concealVariables(patterns []string) {
 			return matched
 		})
 	})
+}
+
+// concealSecrets does the same for these variables, and for the copies of their
+// values in other variables and in arguments.
+func concealSecrets(values map[string]string) {
+	var sought []string
+	for _, value := range values {
+		if len(value) >= minConcealed {
+			sought = append(sought, value)
+		}
+	}
+	holdsOne := func(text string) bool {
+		return slices.ContainsFunc(sought, func(value string) bool { return strings.Contains(text, value) })
+	}
+	for i, arg := range shownArgs {
+		if holdsOne(os.Args[i]) {
+			copy(arg, bytes.Repeat([]byte("*"), len(arg)))
+		}
+	}
+	concealInEnviron(func(name, value string) bool { return values[name] != "" || holdsOne(value) })
 }
 
 // concealInEnviron edits the block that the process started with. The runtime has a copy.

@@ -5,3 +5,5 @@ package main
 func concealCredentials() {}
 
 func concealVariables([]string) {}
+
+func concealSecrets(map[string]string) {}
