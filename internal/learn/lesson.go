@@ -68,8 +68,8 @@ func (l Lesson) lines(old string) []string {
 		}
 		lines = append(lines, line)
 	}
-	lines = append(lines, suggestPresets(l.Rules)...)
-	lines = append(lines, suggestWildcards(l.Rules)...)
+	lines = append(lines, suggestPresets(wholeHosts(l.Rules))...)
+	lines = append(lines, suggestWildcards(wholeHosts(l.Rules))...)
 
 	// The reason may name an address that changes from run to run, so the
 	// destination alone says whether a denial is already there.
@@ -91,6 +91,9 @@ func (l Lesson) lines(old string) []string {
 
 func whyDenied(d event.Decision) string {
 	text := fmt.Sprintf("was blocked (%s)", d.Reason)
+	if d.Method != "" {
+		text = fmt.Sprintf("was blocked for %s (%s)", d.Method, d.Reason)
+	}
 	switch {
 	case d.Needs != "":
 		return text + "; to allow it, add the line: " + d.Needs

@@ -72,5 +72,5 @@ func shownDest(d event.Decision) string {
 	if d.UDP {
 		return "udp://" + d.Dest()
 	}
-	return d.Dest()
+	return d.Dest() + d.Path
 }

@@ -24,6 +24,12 @@ googleapis.com googleusercontent.com jfrog.io linodeobjects.com loca.lt medium.c
 okta.com oraclecloud.com pipedream.net run.app salesforce.com sentry.io sharepoint.com slack.com sslip.io
 substack.com tumblr.com visualstudio.com wasabisys.com webhook.site windows.net wordpress.com zendesk.com `
 
+// wholeHosts leaves out the rules for single requests, which a preset or a
+// wildcard would widen to all that the host offers.
+func wholeHosts(rules []Rule) []Rule {
+	return slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return strings.Contains(r.Text, " ") })
+}
+
 // suggestPresets names few presets that cover the rules, the most useful first.
 func suggestPresets(rules []Rule) (lines []string) {
 	all := presets.All()

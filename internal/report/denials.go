@@ -15,7 +15,7 @@ type denialTable struct {
 
 func (t *denialTable) add(r *record) {
 	key := Refusal{
-		Verdict: r.Verdict, Host: cleanHost(r.Host), Port: r.Port, UDP: r.UDP,
+		Verdict: r.Verdict, Host: cleanHost(r.Host), Port: r.Port, UDP: r.UDP, Method: cleanHost(r.Method), Path: cleanHost(r.Path),
 		Reason: clean(r.Reason), Rule: validRule(r.Rule), Needs: validNeeds(r.Needs),
 	}
 	i, known := t.index[key]

@@ -88,6 +88,12 @@ func TestJSONHasTheWholeReport(t *testing.T) {
 
 func TestOnlyRulesAreSuggested(t *testing.T) {
 	for needs, want := range map[string]string{
+		"GET a.test/x":          "--allow 'GET a.test/x'",
+		"GET a.test/**":         "",
+		"GET a.test":            "",
+		"GET .a.test/x":         "",
+		"GET  .a.test/x":        "",
+		"GET https://.a.test/x": "",
 		"site.test":             "--allow site.test",
 		"udp://203.0.113.5:123": "--allow udp://203.0.113.5:123",
 		"[2001:db8::1]:22":      "--allow '[2001:db8::1]:22'",

@@ -150,6 +150,9 @@ func (d Refusal) dest() string {
 	if d.UDP {
 		return "udp://" + dest
 	}
+	if d.Method != "" {
+		return d.Method + " " + dest + d.Path
+	}
 	return dest
 }
 

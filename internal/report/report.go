@@ -55,6 +55,8 @@ type Refusal struct {
 	Host    string        `json:"host"`
 	Port    uint16        `json:"port"`
 	UDP     bool          `json:"udp"`
+	Method  string        `json:"method,omitempty"` // of a request to an inspected host
+	Path    string        `json:"path,omitempty"`
 	Reason  string        `json:"reason"`
 	Rule    string        `json:"rule"`  // a deny rule that parses, or empty
 	Needs   string        `json:"needs"` // an allow rule for one host that parses, or empty

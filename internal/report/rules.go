@@ -64,6 +64,9 @@ func (t *ruleTable) unused() (rules []Rule, total int64) {
 // The log credits such a connection to the name's rule.
 func (r Rule) allowsAddress() bool {
 	text := r.Text
+	if isRequestRule(text) {
+		return false // it opens the address to no name
+	}
 	if _, rest, ok := strings.Cut(text, "://"); ok {
 		text = strings.TrimSuffix(rest, "/")
 	}

@@ -36,20 +36,32 @@ func clip(s string) string {
 
 // validRule returns s if it is fit to be pasted into a command, and else "".
 func validRule(s string) string {
-	if s == "" || clean(s) != s || strings.ContainsAny(s, "'\"`\\|, ") {
+	if s == "" || clean(s) != s || strings.ContainsAny(s, "'\"`\\,") {
 		return ""
 	}
-	if _, err := allowlist.ParseRule(s); err != nil {
+	if _, err := allowlist.ParseRule(s); err != nil || strings.ContainsAny(s, "| ") && !isRequestRule(s) {
 		return ""
 	}
 	return s
+}
+
+func isRequestRule(s string) bool {
+	rule, err := allowlist.ParseRule(s)
+	_, inspected := rule.Host()
+	return err == nil && inspected
 }
 
 // validNeeds also refuses wildcards and ranges. postern suggests one host at a
 // time, and a command that can write to the log must not get "*" recommended.
 func validNeeds(s string) string {
 	host := strings.TrimPrefix(s, "udp://")
-	if strings.HasPrefix(host, ".") || strings.ContainsAny(host, "*/") {
+	if _, target, ok := strings.Cut(s, " "); ok { // one method and one path
+		var hasPath bool
+		if host, _, hasPath = strings.Cut(target, "/"); !hasPath || strings.Contains(target, "//") {
+			return ""
+		}
+	}
+	if strings.HasPrefix(host, ".") || strings.ContainsAny(host, "/ ") || strings.ContainsAny(s, "*|") {
 		return ""
 	}
 	return validRule(s)
