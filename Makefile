@@ -4,6 +4,8 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 ACTIONLINT_VERSION := v1.7.12
 ACTIONLINT ?= bin/actionlint-$(ACTIONLINT_VERSION)
+SRT_VERSION := 0.0.78
+SRT_DIR ?= $(CURDIR)/bin/srt-$(SRT_VERSION)
 
 # The programs that the tests and the linters run, each with its Debian package.
 TEST_PROGRAMS := bash:bash curl:curl git:git ssh:openssh-client sshd:openssh-server \
@@ -18,7 +20,7 @@ CROSS_TARGETS := linux/arm64 darwin/arm64 darwin/amd64 windows/amd64
 # The race detector needs cgo, and so a C compiler with the C library's headers.
 RACE = $(shell echo 'int main(){}' | $$($(GO) env CC) -include stdlib.h -fsyntax-only -x c - 2>/dev/null && echo -race)
 
-.PHONY: build install test test-packages cross lint lint-contrib demo bench clean
+.PHONY: build install test test-srt test-packages cross lint lint-contrib demo stress fuzz bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/postern ./cmd/postern
@@ -29,6 +31,13 @@ install: build
 test: SHELL := bash
 test: test-packages
 	@set -o pipefail; CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE) -count=1 -v ./... | awk -f .ci/skips-and-failures.awk
+
+# The same settings and commands under real srt and postern, and their start-up
+# times. With CI set, a missing program is a failure and not a skip.
+test-srt: TEST_PROGRAMS := bash:bash curl:curl git:git python3:python3 node:nodejs npm:npm bwrap:bubblewrap socat:socat rg:ripgrep
+test-srt: test-packages
+	npm install --silent --no-audit --no-fund --ignore-scripts --save-exact --prefix $(SRT_DIR) @anthropic-ai/sandbox-runtime@$(SRT_VERSION)
+	CI=1 CGO_ENABLED=0 $(GO) test ./internal/conformance -run '^TestSrtDifferential$$' -bench '^BenchmarkSrt' -benchtime 15x -srt $(SRT_DIR)/node_modules
 
 # Tests look for programs in the system's directories only, so this does too.
 test-packages:
@@ -77,6 +86,18 @@ bench: TEST_PROGRAMS := nginx:nginx-light tinyproxy:tinyproxy-bin squid:squid-op
 	bwrap:bubblewrap slirp4netns:slirp4netns iptables:iptables
 bench: test-packages
 	CGO_ENABLED=0 $(GO) test -v -run '^$$' -bench . ./internal/bench $(BENCHFLAGS)
+
+# make test runs the same tests at a small size.
+stress:
+	CGO_ENABLED=0 $(GO) test -count=1 -v -timeout 20m ./internal/stress -full
+
+# Each target in turn. A finding lands in the package's testdata/fuzz, as a seed.
+FUZZTIME ?= 1m
+fuzz:
+	@set -e; grep -r --include='*_test.go' -o '^func Fuzz[A-Za-z0-9]*' . | while IFS=': ' read -r file _ target; do \
+		echo "$$target in $${file%/*}"; \
+		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$${file%/*}"; \
+	done
 
 clean:
 	rm -rf bin

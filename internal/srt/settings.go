@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 
 	"github.com/postern/postern/internal/config"
 )
@@ -110,7 +109,7 @@ func (s *Settings) readCredentials(o *object) {
 	}
 	for _, entry := range o.objects("envVars") {
 		name := denied(entry, "name")
-		if ok, _ := regexp.MatchString(`^([A-Za-z_]\w*)?$`, name); !ok {
+		if !isVariableName(name) {
 			entry.fail("name", "%q is not the name of a variable", name)
 		}
 		s.unsetEnv = append(s.unsetEnv, name)
@@ -120,4 +119,14 @@ func (s *Settings) readCredentials(o *object) {
 	}
 	o.ignore("allowPlaintextInject", "sigv4") // of masks
 	o.done()
+}
+
+// isVariableName also keeps a name from being taken for a pattern.
+func isVariableName(name string) bool {
+	for i, r := range name {
+		if r != '_' && (r < 'A' || r > 'Z') && (r < 'a' || r > 'z') && (i == 0 || r < '0' || r > '9') {
+			return false
+		}
+	}
+	return true
 }
