@@ -24,7 +24,7 @@ func parseYAML(data []byte, from *source) (*yaml.Node, error) {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
-			return root, nil
+			return root, checkExtent(root, from)
 		case err != nil:
 			return nil, syntaxError(err, text, from)
 		case len(document.Content) == 0 || isNull(document.Content[0]):
@@ -82,6 +82,10 @@ func syntaxError(err error, text string, from *source) error {
 		number, problem, _ = strings.Cut(rest, ": ")
 		at.line, _ = strconv.Atoi(number)
 	}
+	if strings.Contains(problem, "exceeded max depth") {
+		at.line = max(at.line, 1)
+		return at.errorf("%w", errTooDeep)
+	}
 	if line, rule := findUnquotedRule(text); line > 0 {
 		at.line = line
 		return at.errorf("YAML needs quotes around this rule: write %s", show(rule))
@@ -98,7 +102,7 @@ func syntaxError(err error, text string, from *source) error {
 // as an alias or [2001:db8::1]:443 as a list, and its line; or line 0.
 func findUnquotedRule(text string) (int, string) {
 	isBreak := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
-	number := 0
+	number, anchors := 0, anchorsIn(text)
 	for line := range strings.Lines(text) {
 		number++
 		line = cutComment(line)
@@ -109,7 +113,7 @@ func findUnquotedRule(text string) (int, string) {
 		for word := range strings.FieldsFuncSeq(line, isBreak) {
 			if quotes := strings.Count(word, `"`) + strings.Count(word, "'"); quotes > 0 || quoted {
 				quoted = quoted != (quotes%2 == 1)
-			} else if rule := misreadRule(word, text); rule != "" {
+			} else if rule := misreadRule(word, anchors); rule != "" {
 				return number, rule
 			}
 		}
@@ -117,11 +121,21 @@ func findUnquotedRule(text string) (int, string) {
 	return 0, ""
 }
 
-func misreadRule(word, text string) string {
+// anchorsIn returns the words that follow an &.
+func anchorsIn(text string) map[string]bool {
+	anchors := map[string]bool{}
+	_, rest, _ := strings.Cut(text, "&")
+	for after := range strings.SplitSeq(rest, "&") {
+		anchors[after[:strings.IndexAny(after+" ", " \t\n,[]{}")]] = true
+	}
+	return anchors
+}
+
+func misreadRule(word string, anchors map[string]bool) string {
 	word = strings.TrimRight(word, "]}")
 	bare := strings.TrimLeft(word, "[")
 	if anchor, ok := strings.CutPrefix(bare, "*"); ok {
-		if anchor == "" || strings.ContainsAny(anchor, ".:") || !strings.Contains(text, "&"+anchor) {
+		if anchor == "" || strings.ContainsAny(anchor, ".:") || !anchors[anchor] {
 			return bare
 		}
 	}
