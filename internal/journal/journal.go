@@ -39,6 +39,7 @@ type Journal struct {
 	said      map[string]bool
 	counts    event.Exit
 	logFailed bool
+	torn      bool // the log ends in a part of a line
 }
 
 // New starts the journal of a run.
@@ -53,7 +54,30 @@ func OpenLog(path string) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the log: %w", err)
 	}
+	if endsMidLine(f) {
+		_, _ = f.WriteString("\n") // the first event fails too, and is reported
+	}
 	return f, nil
+}
+
+// endsMidLine spots what a full disk has left of an earlier run's line, which
+// would spoil the next. A file that grows meanwhile is only being written to.
+func endsMidLine(log *os.File) bool {
+	before, err := log.Stat()
+	if err != nil || !before.Mode().IsRegular() || before.Size() == 0 {
+		return false
+	}
+	reader, err := os.OpenFile(log.Name(), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return false
+	}
+	defer reader.Close()
+	var last [1]byte
+	if _, err := reader.ReadAt(last[:], before.Size()-1); err != nil || last[0] == '\n' {
+		return false
+	}
+	after, err := reader.Stat()
+	return err == nil && os.SameFile(before, after) && after.Size() == before.Size()
 }
 
 // Record logs e, counts it and tells the user what they should know of it.
@@ -83,6 +107,10 @@ func (j *Journal) Record(e event.Event) {
 
 func (j *Journal) failure(e event.Close) {
 	text, advised := e.Dest()+" failed: "+e.Error, false
+	if e.Host == "" { // refused for want of room, before it named a destination
+		j.sayOnce(e.Error, e.Error)
+		return
+	}
 	if j.Advise != nil {
 		if advice := j.Advise(e); advice != "" {
 			text, advised = text+"; "+advice, true
@@ -129,7 +157,14 @@ func (j *Journal) log(e event.Event) {
 		return
 	}
 	line := event.Line(e, j.run, time.Now())
-	if _, err := j.Log.Write(line); err != nil && !j.logFailed {
+	if j.torn {
+		line = append([]byte("\n"), line...)
+	}
+	n, err := j.Log.Write(line)
+	if n > 0 {
+		j.torn = line[n-1] != '\n'
+	}
+	if err != nil && !j.logFailed {
 		j.logFailed = true
 		j.say("the log is incomplete: " + err.Error())
 	}

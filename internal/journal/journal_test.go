@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -48,5 +49,31 @@ func TestAFailingLogIsReportedOnce(t *testing.T) {
 	j.Record(event.Exit{})
 	if want := "postern: the log is incomplete: no space left\n"; messages.String() != want {
 		t.Errorf("got %q", &messages)
+	}
+}
+
+// cramped takes only so many bytes.
+type cramped struct {
+	bytes.Buffer
+	room int
+}
+
+func (c *cramped) Write(p []byte) (int, error) {
+	n, _ := c.Buffer.Write(p[:min(len(p), c.room)])
+	if c.room -= n; n < len(p) {
+		return n, errors.New("no space left")
+	}
+	return n, nil
+}
+
+func TestAShortWriteDoesNotSpoilTheNextLine(t *testing.T) {
+	log := &cramped{}
+	j := New(Options{Log: log})
+	for _, log.room = range []int{10, 0, 1, 1000, 1000} {
+		j.Record(event.Exit{})
+	}
+	lines := strings.Split(log.String(), "\n")
+	if len(lines) != 4 || !json.Valid([]byte(lines[1])) || !json.Valid([]byte(lines[2])) {
+		t.Errorf("log: %q", lines)
 	}
 }
