@@ -161,14 +161,7 @@ func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Respon
 	if r.URL.Scheme == "https" {
 		x.door.server.secrets.reveal(r.Header, p.dest)
 	}
-	resp, err := x.door.transportFor(p, r).RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
-		GotConn:      x.onConn,
-		WroteRequest: x.onWritten,
-		Got1xxResponse: func(code int, fields textproto.MIMEHeader) error {
-			x.door.server.secrets.conceal(http.Header(fields))
-			return x.writer.informational(code, fields)
-		},
-	})))
+	resp, err := x.trip(r, upgrade)
 	x.mu.Lock()
 	x.answered = true
 	x.mu.Unlock()
@@ -202,6 +195,20 @@ func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Respon
 	x.received.ReadCloser, resp.Body = resp.Body, &x.received
 	x.received.atEnd = func() { x.door.server.secrets.conceal(resp.Trailer) }
 	return resp, nil
+}
+
+func (x *exchange) trip(r *http.Request, upgrade bool) (*http.Response, error) {
+	if isQuick(r, x.passage, upgrade) {
+		return x.quickTrip(r)
+	}
+	return x.door.transportFor(x.passage, r).RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
+		GotConn: x.onConn, WroteRequest: x.onWritten, Got1xxResponse: x.onInformational,
+	})))
+}
+
+func (x *exchange) onInformational(code int, fields textproto.MIMEHeader) error {
+	x.door.server.secrets.conceal(http.Header(fields))
+	return x.writer.informational(code, fields)
 }
 
 // upgrade turns the exchange into a tunnel. goproxy's own relay is for
@@ -272,7 +279,7 @@ func (x *exchange) onWritten(httptrace.WroteRequestInfo) {
 }
 
 func (x *exchange) onClientEnd() {
-	if x.conn.failed.Load() || x.conn.inspected != "" { // HTTP over TLS has no half-close
+	if x.conn.failed.Load() || x.http2 {
 		x.cancel(nil)
 		return
 	}
@@ -294,7 +301,9 @@ func (x *exchange) passHalfClose() {
 	if done {
 		return
 	}
-	if pooled != nil {
+	if x.conn.inspected != "" { // HTTP over TLS has no half-close: the client has left
+		x.cancel(nil)
+	} else if pooled != nil {
 		pooled.closeWriteFor(x)
 	}
 	x.conn.client.allSent()

@@ -28,7 +28,7 @@ func keyRecorder(t *testing.T) (*testenv.Origin, <-chan string) {
 		}
 		w.Header().Set("Echo", key)
 		w.Header().Set("Trailer", "Late-Echo")
-		fmt.Fprint(w, "body")
+		_, _ = fmt.Fprint(w, "body")
 		w.Header().Set("Late-Echo", key)
 	})), keys
 }

@@ -27,7 +27,7 @@ func streamingOrigin(t *testing.T) *testenv.Origin {
 			}
 		case "/events", "/cut":
 			w.Header().Set("Content-Type", "text/event-stream")
-			fmt.Fprint(w, "data: 1\n\n")
+			_, _ = fmt.Fprint(w, "data: 1\n\n")
 			_ = control.Flush()
 			if r.URL.Path == "/cut" {
 				panic(http.ErrAbortHandler)
@@ -45,7 +45,7 @@ func streamingOrigin(t *testing.T) *testenv.Origin {
 			}
 			w.Header().Set(http.TrailerPrefix+"Grpc-Status", "0"+r.Header.Get("Te"))
 		default:
-			fmt.Fprint(w, r.Proto, " ", r.ContentLength)
+			_, _ = fmt.Fprint(w, r.Proto, " ", r.ContentLength)
 		}
 	}))
 }
@@ -110,4 +110,22 @@ func wantDuplex(t *testing.T, web *http.Client, url string) {
 	if rest, err := io.ReadAll(response.Body); len(rest) > 0 || err != nil || response.Trailer.Get("Grpc-Status") != "0trailers" {
 		t.Errorf("%s: the stream ended with %d bytes more, %v and the trailers %v", response.Proto, len(rest), err, response.Trailer)
 	}
+}
+
+// A tunnel would deliver it, though the client waits for no answer.
+func TestInspectedRequestOutlivesItsClient(t *testing.T) {
+	each(t, func(t *testing.T, s setup) {
+		bodies, ended := make(chan string, 1), make(chan bool, 1)
+		o := testenv.NewOrigin(t).HTTP(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			bodies <- string(body)
+			<-r.Context().Done()
+			ended <- true
+		}))
+		conn, _ := route{setup: s}.trusting(t, allow("POST "+o.Name)...).secure(t, viaConnect, o.Name)
+		send(t, conn, request(viaConnect, "POST", o.Name, "/")+"Content-Length: 4\r\n\r\nlast")
+		conn.Close()
+		wantContains(t, receive(t, bodies, "the request"), "last")
+		receive(t, ended, "the origin to learn that the client has left")
+	})
 }
