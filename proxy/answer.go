@@ -64,6 +64,8 @@ func answerFor(err error) *http.Response {
 		status, mark = http.StatusForbidden, "client-not-allowed"
 	case errors.Is(err, errLogin):
 		status, mark = http.StatusProxyAuthRequired, "login-required"
+	case isOverload(err):
+		status, mark = http.StatusServiceUnavailable, "overloaded"
 	case errors.Is(err, errLoop):
 		status, mark = http.StatusLoopDetected, "loop"
 	case errors.As(err, &outer):

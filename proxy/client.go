@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/postern/postern/internal/socks"
 )
 
 // stream is a connection that can be half-closed.
@@ -22,6 +24,10 @@ type client struct {
 	conn   *net.TCPConn
 	secure *tls.Conn // over conn, if the client is inspected
 	unread []byte    // taken from the stream and not yet used
+	excess bool      // it came past the limit, and is only refused
+
+	headerSize int // of the request that net/http is reading
+	crowdedOut bool
 
 	hasPayload atomic.Bool // bytes for the origin may have been taken from conn
 	sent       atomic.Bool // and none is left to pass on
@@ -32,19 +38,24 @@ type client struct {
 	origin stream // of its tunnel; guarded by server.mu
 }
 
-// track returns nil, having closed conn, if the server is closed.
-func (s *Server) track(conn *net.TCPConn) *client {
+// track returns nil, having closed conn, if the server is closed. For a client
+// past the limit, refusing is how many such there are now.
+func (s *Server) track(conn *net.TCPConn) (c *client, refusing int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
 		conn.Close()
-		return nil
+		return nil, 0
 	}
-	c := &client{server: s, conn: conn}
+	c = &client{server: s, conn: conn, excess: len(s.clients)-s.refusing >= s.capacity.clients}
+	if c.excess {
+		s.refusing++
+		refusing = s.refusing
+	}
 	s.clients[c] = struct{}{}
 	s.running.Add(1)
 	s.unsent.Add(1)
-	return c
+	return c, refusing
 }
 
 // stream returns where the client's own protocol is spoken.
@@ -61,12 +72,20 @@ func (c *client) Read(p []byte) (int, error) {
 		return c.stream().Read(p)
 	}
 	n := copy(p, c.unread)
-	c.unread = c.unread[n:]
+	if c.unread = c.unread[n:]; len(c.unread) == 0 {
+		c.unread = nil // an empty slice would keep its array
+	}
 	return n, nil
 }
 
 // fill waits for more bytes and adds them to the unread ones.
 func (c *client) fill() error {
+	if held := cap(c.unread); held > smallOpening {
+		if err := c.server.reserve(held); err != nil {
+			return err
+		}
+		defer c.server.giveBack(held)
+	}
 	buf, n, err := readPooled(c.conn)
 	if err != nil {
 		return err
@@ -101,7 +120,7 @@ func (c *client) interrupt() {
 	switch {
 	case c.origin == nil:
 	case c.sent.Load():
-		tcpOf(c.origin).Close()
+		closeSocket(tcpOf(c.origin))
 	default:
 		reset(c.origin) // it must not take a part for the whole
 	}
@@ -113,6 +132,9 @@ func (c *client) close() {
 		c.conn.Close()
 		s := c.server
 		s.mu.Lock()
+		if c.excess {
+			s.refusing--
+		}
 		if delete(s.clients, c); len(s.clients) == 0 {
 			select {
 			case s.vacated <- struct{}{}:
@@ -141,10 +163,24 @@ func (c *client) closeWith(answer []byte) {
 	c.close()
 }
 
+// refuseExcess tells a client of the proxy port that there is no room, and gives
+// it little time to show its protocol.
+func (c *client) refuseExcess() {
+	_ = c.conn.SetDeadline(time.Now().Add(lingerTimeout))
+	switch {
+	case !c.server.serves(c):
+		c.turnAway()
+	case c.fill() == nil && c.unread[0] == socks.Version:
+		c.closeWith(append([]byte{socks.Version, socks.NoAuth}, socksReply(socks.GeneralFailure)...))
+	default:
+		c.refuseHTTP(c.server.capacity.full)
+	}
+}
+
 func reset(conn net.Conn) {
 	tcp := tcpOf(conn)
 	_ = tcp.SetLinger(0)
-	tcp.Close()
+	closeSocket(tcp)
 }
 
 // tcpOf returns the socket under conn, which is one or wraps one.

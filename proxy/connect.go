@@ -53,6 +53,10 @@ func (s *Server) serveConnect(c *client) {
 		o.pos = fields
 		logins, err = o.header("proxy-authorization")
 	}
+	if isOverload(err) {
+		c.refuseHTTP(err)
+		return
+	}
 	if err != nil {
 		c.refuseHTTP(badRequest("the CONNECT header is incomplete, too large or malformed"))
 		return
@@ -61,6 +65,9 @@ func (s *Server) serveConnect(c *client) {
 	target := strings.TrimPrefix(line, "CONNECT ")
 	if i := strings.LastIndex(target, " HTTP/1."); i >= 0 {
 		target = target[:i]
+	}
+	if o.pos > smallOpening { // the tunnel would keep the whole header
+		c.unread, target = bytes.Clone(c.unread), strings.Clone(target)
 	}
 	s.connect(c, target, hops, logins)
 }
@@ -76,8 +83,8 @@ func (s *Server) connect(c *client, target string, via, logins []string) {
 		c.refuseHTTP(err)
 		return
 	}
-	if strings.ContainsFunc(hops, func(r rune) bool { return r < ' ' || r > '~' }) {
-		c.refuseHTTP(badRequest("the Via header is malformed"))
+	if len(hops) > maxVia || strings.ContainsFunc(hops, func(r rune) bool { return r < ' ' || r > '~' }) {
+		c.refuseHTTP(badRequest("the Via header is malformed or too large"))
 		return
 	}
 	s.tunnel(c, request{dest: dest, via: event.Connect, hops: hops}, c.refuseHTTP, func() {

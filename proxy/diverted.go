@@ -21,7 +21,7 @@ func (s *Server) Diverted() Diverted { return Diverted{s} }
 // so any other is reset.
 func (d Diverted) Serve(l *net.TCPListener, intent func(*net.TCPConn) (diversion.Intent, bool)) {
 	s := d.server
-	s.accept(l, func(c *client) {
+	s.acceptOrRefuse(l, func(c *client) {
 		switch in, known := intent(c.conn); {
 		case !known:
 			c.abort()
@@ -31,6 +31,12 @@ func (d Diverted) Serve(l *net.TCPListener, intent func(*net.TCPConn) (diversion
 			s.serveDNSStream(c)
 		default:
 			s.serveCaptured(c, d.dest(in))
+		}
+	}, func(c *client) {
+		if in, known := intent(c.conn); known && in.Door {
+			c.refuseExcess()
+		} else {
+			c.abort()
 		}
 	})
 }

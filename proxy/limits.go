@@ -20,6 +20,8 @@ const (
 	lookupTTL = 10 * time.Second
 	// poolTimeout closes an unused connection to an HTTP origin.
 	poolTimeout = 30 * time.Second
+	// poolSweep is how soon one that the origin has closed is noticed.
+	poolSweep = time.Second
 	// continueTimeout is how long an origin has to answer "Expect: 100-continue"
 	// before the body is asked for anyway. Clients wait about as long.
 	continueTimeout = time.Second
@@ -51,6 +53,22 @@ const (
 	// maxOpening bounds a request header or TLS hello. Kerberos tokens, the
 	// largest things seen in either, stay under 64 KiB.
 	maxOpening = 128 << 10
+	// maxUnfinished bounds what all unfinished openings hold together. Those up
+	// to smallOpening, as nearly all real ones are, do not count and never fail.
+	maxUnfinished = 64 << 20
+	smallOpening  = 4 << 10
+	// fieldCost is about what net/http spends on a header field, beyond its text.
+	fieldCost = 128
+	// maxVia bounds the Via of a CONNECT, which its tunnel keeps.
+	maxVia = 4 << 10
+	// maxClients bounds open connections, where descriptors do not run out first.
+	maxClients = 1 << 15
+	// reservedDescriptors are for pipes, pooled connections, lookups, listeners
+	// and files. One in refusingShare is for clients that are being refused.
+	reservedDescriptors = 512
+	refusingShare       = 4
+	// maxResponseHeader bounds what an origin may send before its body.
+	maxResponseHeader = 1 << 20
 	// maxShownHost bounds a malformed host in an event.
 	maxShownHost = 255
 	// maxShownPath bounds a path in an event.
@@ -62,6 +80,9 @@ const (
 	maxLookups = 4096
 	// maxPooled bounds the unused connections to HTTP origins.
 	maxPooled = 128
+	// maxUnparked tunnels wait in goroutines of their own, which is a little
+	// quicker. With more, silent ones are parked.
+	maxUnparked = 128
 	// bufferSize is the unit of copying. A tunnel that fills it goes on to a pipe.
 	bufferSize = 32 << 10
 	// maxPipes of pipeSize come to a quarter of an ordinary user's default quota

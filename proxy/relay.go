@@ -26,24 +26,50 @@ type writeError struct{ error }
 
 func (e writeError) Unwrap() error { return e.error }
 
-// run copies until src ends, and returns nil if it ended cleanly.
-func (f *flow) run() error {
-	for {
-		buf, n, err := readPooled(f.src)
-		if err == nil {
-			err = f.write(buf[:n])
-			buffers.Put(buf)
-		}
-		if err == nil && n == bufferSize {
-			err = f.splice()
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
+// openTunnels counts those of the whole process.
+var openTunnels atomic.Int32
+
+// parkFor reports whether the wait for src has been handed over, and resume will follow.
+func (f *flow) parkFor(resume func()) bool {
+	src, plain := f.src.(*net.TCPConn)
+	return plain && openTunnels.Load() > maxUnparked && park(src, resume)
+}
+
+// start copies until src ends, and then calls done, with nil if it ended
+// cleanly. It may return sooner, leaving the rest to another goroutine.
+func (f *flow) start(done func(error)) {
+	var run func()
+	run = func() {
+		for {
+			if err := f.pass(); errors.Is(err, io.EOF) {
+				done(nil)
+				return
+			} else if err != nil {
+				done(err)
+				return
+			}
+			if f.parkFor(run) {
+				return
+			}
 		}
 	}
+	if !f.parkFor(run) {
+		run()
+	}
+}
+
+// pass waits for bytes, and moves them until they pause.
+func (f *flow) pass() error {
+	buf, n, err := readPooled(f.src)
+	if err != nil {
+		return err
+	}
+	err = f.write(buf[:n])
+	buffers.Put(buf)
+	if err == nil && n == bufferSize {
+		return f.splice()
+	}
+	return err
 }
 
 func (f *flow) write(p []byte) error {

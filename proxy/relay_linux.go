@@ -7,6 +7,7 @@ import (
 	"os"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,7 +28,7 @@ func readPooled(conn net.Conn) (buf *buffer, n int, err error) {
 	}
 	n, err = await(raw.Read, func(fd int) (int, error) {
 		buf = buffers.Get().(*buffer)
-		n, err := unix.Read(fd, buf[:])
+		n, err := rawRead(fd, buf)
 		if n <= 0 {
 			buffers.Put(buf)
 			buf = nil
@@ -114,6 +115,15 @@ func splice(from, to, limit int) (int, error) {
 	return int(n), nil
 }
 
+// rawRead is raw for the same reason.
+func rawRead(fd int, buf *buffer) (int, error) {
+	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(fd), uintptr(unsafe.Pointer(buf)), bufferSize)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
+
 // refusesSplice recognises an outer sandbox or a kernel without the call.
 func refusesSplice(err error) bool {
 	return errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EINVAL)
@@ -123,6 +133,11 @@ func refusesSplice(err error) bool {
 // in both directions.
 func wasReset(conn *net.TCPConn) bool { return polls(conn, unix.POLLHUP) }
 
+const canPoll = true
+
+// hasInput reports whether a read would not wait.
+func hasInput(conn *net.TCPConn) bool { return polls(conn, unix.POLLIN) }
+
 // hasPending reports whether a connection is waiting to be accepted.
 func hasPending(l *net.TCPListener) bool { return polls(l, unix.POLLIN) }
 
@@ -130,8 +145,8 @@ func polls(socket syscall.Conn, event int16) (set bool) {
 	if raw, err := socket.SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) {
 			fds := []unix.PollFd{{Fd: int32(fd), Events: event}}
-			for _, err := unix.Poll(fds, 0); errors.Is(err, unix.EINTR); {
-				_, err = unix.Poll(fds, 0)
+			for errno := unix.EINTR; errno == unix.EINTR; {
+				_, _, errno = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds[0])), 1, uintptr(unsafe.Pointer(&unix.Timespec{})), 0, 0, 0)
 			}
 			set = fds[0].Revents&event != 0
 		})

@@ -13,3 +13,11 @@ func wasReset(*net.TCPConn) bool { return false }
 func hasPending(*net.TCPListener) bool { return false }
 
 func peekQueued(*net.TCPConn) []byte { return nil }
+
+func park(*net.TCPConn, func()) bool { return false }
+
+func closeSocket(conn *net.TCPConn) { conn.Close() }
+
+const canPoll = false
+
+func hasInput(*net.TCPConn) bool { return true }

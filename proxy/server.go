@@ -15,6 +15,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/postern/postern/allowlist"
@@ -72,6 +73,7 @@ type Server struct {
 	router    *upstream.Router
 	dialer    *dialer
 	names     *syntheticNames
+	capacity  *capacity
 	via       string // marks this server's requests to an outer proxy, to detect loops
 	web       func() *webDoor
 
@@ -91,6 +93,7 @@ type Server struct {
 	mu        sync.Mutex
 	listeners []*net.TCPListener
 	clients   map[*client]struct{}
+	refusing  int // of the clients, those past the limit
 }
 
 // New checks the options and returns a server with no listener yet.
@@ -112,6 +115,7 @@ func New(o Options) (*Server, error) {
 		router:           router,
 		dialer:           newDialer(cmp.Or(o.UpstreamTimeout, defaultUpstreamTimeout)),
 		names:            names,
+		capacity:         newCapacity(descriptorLimit()),
 		via:              fmt.Sprintf("1.1 postern-%08x", rand.Uint32()),
 		handshakeTimeout: handshakeTimeout,
 		idleTimeout:      idleTimeout,
@@ -155,7 +159,7 @@ func (s *Server) UpstreamAddrs() (addrs []allowlist.Dest) {
 }
 
 // Serve offers HTTP, CONNECT and SOCKS5 on l.
-func (s *Server) Serve(l *net.TCPListener) { s.accept(l, s.serveDoor) }
+func (s *Server) Serve(l *net.TCPListener) { s.acceptOrRefuse(l, s.serveDoor, (*client).refuseExcess) }
 
 // Listen opens addr on this host and serves it. Unlike with [Server.Serve], the
 // server knows that it can reach the listener, and refuses to.
@@ -183,7 +187,12 @@ func addrPort(a net.Addr) netip.AddrPort {
 }
 
 // accept hands each connection on l to serve, which must see that it is closed.
+// One past the limit is reset.
 func (s *Server) accept(l *net.TCPListener, serve func(*client)) {
+	s.acceptOrRefuse(l, serve, (*client).abort)
+}
+
+func (s *Server) acceptOrRefuse(l *net.TCPListener, serve, refuse func(*client)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
@@ -191,25 +200,39 @@ func (s *Server) accept(l *net.TCPListener, serve func(*client)) {
 		return
 	}
 	s.listeners = append(s.listeners, l)
+	s.capacity.keepSpare()
 	s.acceptor.Go(func() {
 		defer l.Close()
 		for draining := false; !draining || hasPending(l); {
 			conn, err := l.AcceptTCP()
 			switch {
 			case err == nil:
-				if c := s.track(conn); c != nil {
-					go serve(c)
-				}
+				s.dispatch(conn, serve, refuse)
 			case draining || errors.Is(err, net.ErrClosed):
 				return
 			case errors.Is(err, os.ErrDeadlineExceeded):
 				draining = true
 				_ = l.SetDeadline(time.Now().Add(drainQuiet))
+			case (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)) && s.shed(l):
 			default:
 				time.Sleep(acceptRetry)
 			}
 		}
 	})
+}
+
+func (s *Server) dispatch(conn *net.TCPConn, serve, refuse func(*client)) {
+	switch c, refusing := s.track(conn); {
+	case c == nil:
+	case refusing == 0:
+		go serve(c)
+	case refusing <= s.capacity.refusing:
+		s.overloaded(s.capacity.full)
+		go refuse(c)
+	default:
+		s.overloaded(s.capacity.full)
+		c.abort()
+	}
 }
 
 // Close ends every listener and connection. No event is reported after it.
@@ -224,5 +247,6 @@ func (s *Server) Close() {
 	}
 	s.mu.Unlock()
 	s.acceptor.Wait()
+	s.capacity.dropSpare()
 	s.running.Wait()
 }

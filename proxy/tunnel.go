@@ -16,7 +16,7 @@ import (
 
 const reasonOpening allowlist.Reason = "malformed, oversized or unfinished TLS hello or HTTP header"
 
-// tunnel joins a client to an origin. Each direction has a goroutine, and the
+// tunnel joins a client to an origin. Each direction runs by itself, and the
 // later one to end closes both sides and reports.
 type tunnel struct {
 	client   *client
@@ -72,8 +72,7 @@ func (s *Server) openTunnel(c *client, p *passage) (stream, error) {
 	return origin, nil
 }
 
-// relay returns at once. The directions get new goroutines, whose stacks are
-// small, because an idle tunnel keeps them.
+// relay returns at once.
 func (s *Server) relay(c *client, origin stream, p *passage, checkOpening bool) {
 	t := &tunnel{client: c, origin: origin, passage: p}
 	t.up = flow{src: c.stream(), dst: origin, progress: &s.progress}
@@ -86,15 +85,22 @@ func (s *Server) relay(c *client, origin stream, p *passage, checkOpening bool) 
 	}
 	s.mu.Unlock()
 
-	go func() { t.end(&t.down, &t.up, t.down.run()) }()
-	go func() {
-		err := t.sendOpening(checkOpening)
-		if err == nil {
-			err = t.up.run()
-		}
+	openTunnels.Add(1)
+	go t.down.start(func(err error) { t.end(&t.down, &t.up, err) })
+	upDone := func(err error) {
 		t.end(&t.up, &t.down, err)
 		c.allSent()
-	}()
+	}
+	open := func() {
+		if err := t.sendOpening(checkOpening); err != nil {
+			upDone(err)
+		} else {
+			t.up.start(upDone)
+		}
+	}
+	if len(c.unread) > 0 || !t.up.parkFor(open) {
+		go open()
+	}
 }
 
 // sendOpening passes on the client's first bytes, once the host that they state
@@ -190,6 +196,7 @@ func (t *tunnel) end(f, other *flow, err error) {
 	if t.client.cutOff.Load() {
 		t.err = errCutOff
 	}
+	openTunnels.Add(-1)
 	tcpOf(t.origin).Close()
 	t.client.server.finish(t.passage, t.up.count, t.down.count, t.err)
 	t.client.close()

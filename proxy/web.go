@@ -27,6 +27,7 @@ type webDoor struct {
 	transport  *http.Transport
 	transport2 *http.Transport // for clients that speak HTTP/2
 	forwarders map[*upstream.Proxy]*upstream.Forwarder
+	quick      quickPool
 	arrivals   chan net.Conn
 	trusted    trustSeen
 }
@@ -46,7 +47,7 @@ func (s *Server) newWebDoor() *webDoor {
 		IdleConnTimeout:        poolTimeout,
 		MaxIdleConns:           maxPooled,
 		MaxIdleConnsPerHost:    maxPooled,
-		MaxResponseHeaderBytes: 8 * maxOpening,
+		MaxResponseHeaderBytes: maxResponseHeader,
 	}
 	d.transport2 = d.transport.Clone()
 	d.transport2.ForceAttemptHTTP2, d.transport2.TLSNextProto = true, nil
@@ -94,6 +95,7 @@ func (s *Server) newWebDoor() *webDoor {
 	}
 	s.running.Go(func() {
 		_ = d.http.Serve(d) // until Accept fails
+		d.quick.close()
 		d.transport.CloseIdleConnections()
 		d.transport2.CloseIdleConnections()
 		for _, f := range d.forwarders {
@@ -148,6 +150,8 @@ func (d *webDoor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		d.trusted.add(conn.captured)
 	}
 	if r.Method != http.MethodConnect {
+		conn.busy.Store(true)
+		defer conn.busy.Store(false)
 		d.exchange(w, r, conn)
 		return
 	}
@@ -201,6 +205,7 @@ type webConn struct {
 	used    atomic.Bool // a request has come
 	spoke   atomic.Bool // bytes have come, in HTTP/1
 	framing framingWatch
+	busy    atomic.Bool // in a request, so that what is read is no header
 	failed  atomic.Bool // a read failed, which a half-close does not do
 	spent   atomic.Bool // a request body is unread, so no request can follow
 }
@@ -209,7 +214,11 @@ func (c *webConn) Read(p []byte) (int, error) {
 	if c.spent.Load() {
 		return 0, io.EOF
 	}
-	n, err := c.client.Read(p)
+	read := c.client.readHeader
+	if c.busy.Load() {
+		read = c.client.Read
+	}
+	n, err := read(p)
 	if n > 0 && c.client.server.authority != nil {
 		c.spoke.Store(true)
 		c.framing.scan(p[:n])

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -39,8 +40,9 @@ func (r *run) prepareFiles() (err error) {
 		return err
 	}
 	var held placeholder.Held
+	home, _ := filepath.EvalSymlinks(cmp.Or(getenv(r.env, "HOME"), os.Getenv("HOME")))
 	for _, path := range slices.Concat(plan.ReadOnly, plan.Hidden) {
-		if err := held.Hold(path); err != nil {
+		if err := held.Hold(path, home); err != nil {
 			held.Release()
 			return fmt.Errorf("cannot hold the place of a denied path: %w", err)
 		}

@@ -233,7 +233,7 @@ func TestProgramOutsideTheModule(t *testing.T) {
 	if want := hello(allowed) + "read-only\n"; got.Stdout != want || !strings.Contains(got.Stderr, "blocked \""+denied.IPv4.String()) || len(denied.Seen()) > 0 {
 		t.Errorf("%v; the denied origin saw %q", got, denied.Seen())
 	}
-	if !strings.Contains(read("../docs/embedding.md"), source) {
+	if page := read("../docs/embedding.md"); !strings.Contains(page, source) || !strings.Contains(page, read("../contrib/node/embed.mjs")) {
 		t.Error("docs/embedding.md shows another program")
 	}
 }

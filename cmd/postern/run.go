@@ -4,8 +4,8 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -75,6 +75,7 @@ func runSandbox(cmd *cobra.Command, cfg *config.Config, args []string, tee io.Wr
 	if len(logs) > 0 {
 		c.Log = io.MultiWriter(logs...)
 	}
+	c.Files = fileRules(cfg) // now that the log exists
 	concealVariables(cfg.UnsetEnv)
 
 	if err := c.Start(); err != nil {
@@ -110,7 +111,6 @@ func newSandbox(cmd *cobra.Command, cfg *config.Config, args []string) *sandbox.
 	c.StandIn, c.Messages = true, os.Stderr
 	c.Policy = sandbox.Policy{Allow: ruleTexts(cfg.Allow), Deny: ruleTexts(cfg.Deny), AllowPrivate: cfg.AllowPrivate, Audit: cfg.Audit}
 	c.User, c.UnsetEnv = cfg.User, cfg.UnsetEnv
-	c.Files = fileRules(cfg)
 	c.Secrets = takeSecrets(cfg)
 	for _, p := range cfg.Publish {
 		c.Publish = append(c.Publish, sandbox.Port(p))
@@ -137,7 +137,7 @@ func fileRules(cfg *config.Config) sandbox.Files {
 	if profile := sandbox.Profile(cfg.Profile); profile != sandbox.Permissive {
 		f.Profile = profile
 		for _, path := range append(slices.Clip(cfg.Files), cfg.Log, cfg.UpstreamCredentials, cfg.UpstreamCA) {
-			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
+			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !slices.Contains([]string{"/dev", "/dev/fd", "/proc/self/fd"}, filepath.Dir(path)) {
 				f.DenyWrite = append(f.DenyWrite, path)
 			}
 		}

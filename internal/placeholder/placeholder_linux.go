@@ -40,18 +40,18 @@ var files = map[string]string{
 type Held []*os.File
 
 // Hold makes sure that path exists. What it makes is, but for a few names, an
-// empty directory, which git does not list.
-func (h *Held) Hold(path string) error {
+// empty directory, which git does not list. home is a real path, or empty.
+func (h *Held) Hold(path, home string) error {
 	if path == "/" || slices.ContainsFunc(*h, func(f *os.File) bool { return f.Name() == path }) {
 		return nil
 	}
-	if err := h.Hold(filepath.Dir(path)); err != nil {
+	if err := h.Hold(filepath.Dir(path), home); err != nil {
 		return err
 	}
 	for range lockTries {
 		info, err := os.Lstat(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			if err = create(path); err == nil || errors.Is(err, fs.ErrExist) {
+			if err = create(path, home); err == nil || errors.Is(err, fs.ErrExist) {
 				continue
 			}
 		}
@@ -85,9 +85,10 @@ func isAt(f *os.File, path string) bool {
 	return openedErr == nil && namedErr == nil && os.SameFile(opened, named)
 }
 
-func create(path string) error {
+func create(path, home string) error {
 	text, isFile := files[filepath.Base(path)]
-	if !isFile {
+	// Elsewhere nothing reads the dot files, and git would list them.
+	if !isFile || filepath.Base(path)[0] == '.' && filepath.Dir(path) != home {
 		if err := os.Mkdir(path, 0o755|fs.ModeSticky); err != nil {
 			return err
 		}

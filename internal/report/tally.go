@@ -93,6 +93,9 @@ func (t *Tally) decision(r *record) {
 }
 
 func (t *Tally) close(r *record) {
+	if r.Host == "" {
+		return // a client that was turned away before it named one
+	}
 	host := t.hosts.get(r)
 	host.Sent, t.totals.Sent = sum(host.Sent, r.Sent), sum(t.totals.Sent, r.Sent)
 	host.Received, t.totals.Received = sum(host.Received, r.Received), sum(t.totals.Received, r.Received)

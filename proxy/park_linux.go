@@ -1,0 +1,109 @@
+package proxy
+
+import (
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// lot holds the silent directions of tunnels when there are many, in place of
+// their goroutines, whose stacks would be most of the memory. Its descriptor and
+// its one goroutine exist only while something is parked.
+var lot struct {
+	sync.Mutex
+	epoll  *os.File
+	fd     int
+	serial int32
+	byID   map[int32]parked
+	byConn map[*net.TCPConn]int32
+}
+
+type parked struct {
+	conn   *net.TCPConn
+	resume func()
+}
+
+// park has resume called, on a new goroutine, when conn can be read or has been
+// given to closeSocket. If it returns false, the caller must wait itself.
+func park(conn *net.TCPConn, resume func()) bool {
+	raw, err := conn.SyscallConn()
+	lot.Lock()
+	defer lot.Unlock()
+	if err != nil || lot.epoll == nil && !openLot() {
+		return false
+	}
+	lot.serial++
+	watch := &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: lot.serial}
+	controlErr := raw.Control(func(fd uintptr) {
+		if err = unix.EpollCtl(lot.fd, unix.EPOLL_CTL_MOD, int(fd), watch); err == unix.ENOENT {
+			err = unix.EpollCtl(lot.fd, unix.EPOLL_CTL_ADD, int(fd), watch)
+		}
+	})
+	if controlErr != nil || err != nil {
+		closeLotIfEmpty()
+		return false
+	}
+	lot.byID[lot.serial], lot.byConn[conn] = parked{conn, resume}, lot.serial
+	return true
+}
+
+// closeSocket closes conn. The kernel would forget a parked one without a word.
+func closeSocket(conn *net.TCPConn) {
+	conn.Close()
+	lot.Lock()
+	defer lot.Unlock()
+	if id, ok := lot.byConn[conn]; ok {
+		unpark(id)
+	}
+}
+
+// The rest need the lock.
+
+func unpark(id int32) {
+	if p, ok := lot.byID[id]; ok {
+		delete(lot.byID, id)
+		delete(lot.byConn, p.conn)
+		closeLotIfEmpty()
+		go p.resume()
+	}
+}
+
+func closeLotIfEmpty() {
+	if len(lot.byID) == 0 {
+		go lot.epoll.Close() // it waits for the watcher, which may want the lock
+		lot.epoll, lot.byID, lot.byConn = nil, nil, nil
+	}
+}
+
+func openLot() bool {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return false
+	}
+	_ = unix.SetNonblock(fd, true) // for the runtime's poller
+	epoll := os.NewFile(uintptr(fd), "parked tunnels")
+	raw, err := epoll.SyscallConn()
+	if err != nil || epoll.SetDeadline(time.Time{}) != nil { // the poller has refused it
+		epoll.Close()
+		return false
+	}
+	lot.epoll, lot.fd, lot.byID, lot.byConn = epoll, fd, map[int32]parked{}, map[*net.TCPConn]int32{}
+	events := make([]unix.EpollEvent, 128)
+	go raw.Read(func(fd uintptr) bool { //nolint:errcheck // until it is closed
+		for {
+			n, err := unix.EpollWait(int(fd), events, 0)
+			if n <= 0 && err != unix.EINTR {
+				return false
+			}
+			lot.Lock()
+			for _, e := range events[:max(n, 0)] {
+				unpark(e.Fd)
+			}
+			lot.Unlock()
+		}
+	})
+	return true
+}

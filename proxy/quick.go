@@ -1,0 +1,190 @@
+package proxy
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/postern/postern/allowlist"
+)
+
+// quickPool sends the commonest requests, those with no body straight to a plain
+// origin, on the handler's own goroutine. http.Transport hands each request to
+// two others and back, which costs as much as the rest of the exchange.
+type quickPool struct {
+	mu    sync.Mutex
+	idle  map[allowlist.Dest][]*quickConn
+	count int
+	sweep *time.Timer // set while any is idle
+	ended bool
+}
+
+type quickConn struct {
+	*pooledConn
+	limit     io.LimitedReader // of the response's header
+	r         *bufio.Reader
+	w         *bufio.Writer
+	idleSince time.Time
+}
+
+// isQuick also demands that the request is safe to repeat, as it is on a
+// connection that the origin had just closed.
+func isQuick(r *http.Request, p *passage, upgrade bool) bool {
+	return canPoll && p.plain && p.outer == nil && r.ContentLength == 0 && !upgrade && !r.Close &&
+		(r.Method == http.MethodGet || r.Method == http.MethodHead)
+}
+
+func (x *exchange) quickTrip(r *http.Request) (*http.Response, error) {
+	pool := &x.door.quick
+	for {
+		c := pool.take(x.passage.dest)
+		reused := c != nil
+		if !reused {
+			conn, err := x.door.dial(r.Context(), "", "")
+			if err != nil {
+				return nil, err
+			}
+			c = &quickConn{pooledConn: conn.(*pooledConn)}
+			c.limit.R, c.r, c.w = conn, bufio.NewReader(&c.limit), bufio.NewWriter(conn)
+		}
+		stop := context.AfterFunc(r.Context(), func() { c.Close() })
+		resp, err := x.send(c, r)
+		if err == nil {
+			c.limit.N = math.MaxInt64
+			reusable := !resp.Close && resp.StatusCode != http.StatusSwitchingProtocols
+			resp.Body = &quickBody{body: resp.Body, end: func(whole bool) {
+				if stop() && whole && reusable {
+					pool.put(x.passage.dest, c)
+				} else {
+					c.Close()
+				}
+			}}
+			return resp, nil
+		}
+		stop()
+		c.Close()
+		if cause := context.Cause(r.Context()); cause != nil {
+			return nil, cause
+		}
+		if !reused || c.limit.N < maxResponseHeader {
+			return nil, err
+		}
+	}
+}
+
+func (x *exchange) send(c *quickConn, r *http.Request) (*http.Response, error) {
+	c.limit.N = maxResponseHeader
+	x.onConn(httptrace.GotConnInfo{Conn: c.pooledConn})
+	if err := errors.Join(r.Write(c.w), c.w.Flush()); err != nil {
+		return nil, err
+	}
+	x.onWritten(httptrace.WroteRequestInfo{})
+	for {
+		resp, err := http.ReadResponse(c.r, r)
+		if err != nil || resp.StatusCode >= http.StatusOK || resp.StatusCode == http.StatusSwitchingProtocols {
+			return resp, err
+		}
+		if resp.StatusCode < http.StatusContinue {
+			return nil, errors.New("the origin sent a malformed status")
+		}
+		_ = x.onInformational(resp.StatusCode, textproto.MIMEHeader(resp.Header))
+	}
+}
+
+// quickBody never closes the response's own body, which would read it to its end.
+type quickBody struct {
+	body  io.Reader
+	whole bool
+	end   func(whole bool) // nil once called
+}
+
+func (b *quickBody) Read(p []byte) (int, error) {
+	n, err := b.body.Read(p)
+	b.whole = errors.Is(err, io.EOF)
+	return n, err
+}
+
+func (b *quickBody) Close() error {
+	if end := b.end; end != nil {
+		b.end = nil
+		end(b.whole)
+	}
+	return nil
+}
+
+// take returns a connection on which the origin has sent nothing since its last response.
+func (q *quickPool) take(d allowlist.Dest) *quickConn {
+	for {
+		q.mu.Lock()
+		idle := q.idle[d]
+		if len(idle) == 0 {
+			q.mu.Unlock()
+			return nil
+		}
+		c := idle[len(idle)-1]
+		q.idle[d] = slices.Delete(idle, len(idle)-1, len(idle))
+		q.count--
+		q.mu.Unlock()
+		if c.r.Buffered() == 0 && !hasInput(tcpOf(c.pooledConn)) {
+			return c
+		}
+		c.Close()
+	}
+}
+
+func (q *quickPool) put(d allowlist.Dest, c *quickConn) {
+	c.user.Store(nil)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.ended || q.count >= maxPooled {
+		c.Close()
+		return
+	}
+	if q.sweep == nil {
+		q.idle, q.sweep = map[allowlist.Dest][]*quickConn{}, time.AfterFunc(poolSweep, q.closeStale)
+	}
+	c.idleSince, q.idle[d] = time.Now(), append(q.idle[d], c)
+	q.count++
+}
+
+// closeStale closes the connections that are old, or that the origin has closed.
+func (q *quickPool) closeStale() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for d, idle := range q.idle {
+		q.idle[d] = slices.DeleteFunc(idle, func(c *quickConn) bool {
+			stale := q.ended || time.Since(c.idleSince) > poolTimeout || hasInput(tcpOf(c.pooledConn))
+			if stale {
+				c.Close()
+				q.count--
+			}
+			return stale
+		})
+		if len(q.idle[d]) == 0 {
+			delete(q.idle, d)
+		}
+	}
+	switch {
+	case q.sweep == nil:
+	case q.count > 0:
+		q.sweep.Reset(poolSweep)
+	default:
+		q.sweep.Stop()
+		q.sweep = nil
+	}
+}
+
+func (q *quickPool) close() {
+	q.mu.Lock()
+	q.ended = true
+	q.mu.Unlock()
+	q.closeStale()
+}
