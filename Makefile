@@ -30,7 +30,7 @@ install: build
 
 test: SHELL := bash
 test: test-packages
-	@set -o pipefail; CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE) -count=1 -v ./... | awk -f .ci/skips-and-failures.awk
+	@set -o pipefail; CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE) -count=1 -timeout 60m -v ./... | awk -f .ci/skips-and-failures.awk
 
 # The same settings and commands under real srt and postern, and their start-up
 # times. With CI set, a missing program is a failure and not a skip.

@@ -69,7 +69,7 @@ func (c *client) stream() stream {
 // Read returns the unread bytes first.
 func (c *client) Read(p []byte) (int, error) {
 	if len(c.unread) == 0 {
-		return c.stream().Read(p)
+		return readConn(c.stream(), p)
 	}
 	n := copy(p, c.unread)
 	if c.unread = c.unread[n:]; len(c.unread) == 0 {

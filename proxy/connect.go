@@ -14,6 +14,7 @@ const established = "HTTP/1.1 200 Connection established\r\n\r\n"
 
 // serveDoor tells the three protocols of the proxy port apart.
 func (s *Server) serveDoor(c *client) {
+	growStack()
 	const method = "CONNECT "
 	if !s.serves(c) {
 		c.turnAway()

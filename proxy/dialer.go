@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -218,4 +219,13 @@ func (d *dialer) dial(ctx context.Context, to netip.AddrPort) (stream, error) {
 		return nil, err
 	}
 	return conn, nil
+}
+
+// growStack gives a new goroutine at once the stack that a dial needs. Left to
+// itself it doubles several times, each time copying a deeper stack.
+//
+//go:noinline
+func growStack() {
+	var frame [6 << 10]byte
+	runtime.KeepAlive(&frame)
 }

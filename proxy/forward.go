@@ -230,8 +230,10 @@ func (c *pooledConn) NetConn() net.Conn { return c.stream }
 func (c *pooledConn) Write(p []byte) (int, error) {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	return c.stream.Write(p)
+	return writeConn(c.stream, p)
 }
+
+func (c *pooledConn) Read(p []byte) (int, error) { return readConn(c.stream, p) }
 
 // closeWriteFor half-closes, unless another exchange has the connection by now.
 func (c *pooledConn) closeWriteFor(x *exchange) {

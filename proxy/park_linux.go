@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"errors"
 	"net"
 	"os"
 	"sync"
@@ -38,7 +39,7 @@ func park(conn *net.TCPConn, resume func()) bool {
 	lot.serial++
 	watch := &unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLONESHOT, Fd: lot.serial}
 	controlErr := raw.Control(func(fd uintptr) {
-		if err = unix.EpollCtl(lot.fd, unix.EPOLL_CTL_MOD, int(fd), watch); err == unix.ENOENT {
+		if err = unix.EpollCtl(lot.fd, unix.EPOLL_CTL_MOD, int(fd), watch); errors.Is(err, unix.ENOENT) {
 			err = unix.EpollCtl(lot.fd, unix.EPOLL_CTL_ADD, int(fd), watch)
 		}
 	})

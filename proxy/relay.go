@@ -76,7 +76,7 @@ func (f *flow) write(p []byte) error {
 	if len(p) == 0 {
 		return nil
 	}
-	n, err := f.dst.Write(p)
+	n, err := writeConn(f.dst, p)
 	f.moved(n)
 	if err != nil {
 		return writeError{err}

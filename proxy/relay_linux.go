@@ -28,7 +28,7 @@ func readPooled(conn net.Conn) (buf *buffer, n int, err error) {
 	}
 	n, err = await(raw.Read, func(fd int) (int, error) {
 		buf = buffers.Get().(*buffer)
-		n, err := rawRead(fd, buf)
+		n, err := rawIO(unix.SYS_READ, fd, buf[:])
 		if n <= 0 {
 			buffers.Put(buf)
 			buf = nil
@@ -115,13 +115,41 @@ func splice(from, to, limit int) (int, error) {
 	return int(n), nil
 }
 
-// rawRead is raw for the same reason.
-func rawRead(fd int, buf *buffer) (int, error) {
-	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(fd), uintptr(unsafe.Pointer(buf)), bufferSize)
+// rawIO is read or write, raw for the same reason.
+func rawIO(call uintptr, fd int, p []byte) (int, error) {
+	n, _, errno := unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
 	if errno != 0 {
 		return 0, errno
 	}
 	return int(n), nil
+}
+
+// readConn is conn.Read, by raw calls if conn is a socket.
+func readConn(conn net.Conn, p []byte) (int, error) {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok || len(p) == 0 {
+		return conn.Read(p)
+	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	return await(raw.Read, func(fd int) (int, error) { return rawIO(unix.SYS_READ, fd, p) })
+}
+
+// writeConn is the same for conn.Write.
+func writeConn(conn net.Conn, p []byte) (written int, err error) {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return conn.Write(p)
+	}
+	raw, err := tcp.SyscallConn()
+	for err == nil && written < len(p) {
+		var n int
+		n, err = await(raw.Write, func(fd int) (int, error) { return rawIO(unix.SYS_WRITE, fd, p[written:]) })
+		written += n
+	}
+	return written, err
 }
 
 // refusesSplice recognises an outer sandbox or a kernel without the call.

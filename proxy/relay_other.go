@@ -21,3 +21,7 @@ func closeSocket(conn *net.TCPConn) { conn.Close() }
 const canPoll = false
 
 func hasInput(*net.TCPConn) bool { return true }
+
+func readConn(conn net.Conn, p []byte) (int, error) { return conn.Read(p) }
+
+func writeConn(conn net.Conn, p []byte) (int, error) { return conn.Write(p) }

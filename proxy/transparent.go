@@ -36,6 +36,7 @@ func (s *Server) capturedDest(to netip.AddrPort) allowlist.Dest {
 }
 
 func (s *Server) serveCaptured(c *client, dest allowlist.Dest) {
+	growStack()
 	switch {
 	case s.isOuter(dest):
 		s.serveDoor(c)

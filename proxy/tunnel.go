@@ -72,7 +72,7 @@ func (s *Server) openTunnel(c *client, p *passage) (stream, error) {
 	return origin, nil
 }
 
-// relay returns at once.
+// relay returns at once for an upgraded request, whose opening is not checked.
 func (s *Server) relay(c *client, origin stream, p *passage, checkOpening bool) {
 	t := &tunnel{client: c, origin: origin, passage: p}
 	t.up = flow{src: c.stream(), dst: origin, progress: &s.progress}
@@ -98,7 +98,11 @@ func (s *Server) relay(c *client, origin stream, p *passage, checkOpening bool) 
 			t.up.start(upDone)
 		}
 	}
-	if len(c.unread) > 0 || !t.up.parkFor(open) {
+	switch {
+	case len(c.unread) == 0 && t.up.parkFor(open):
+	case checkOpening:
+		open() // on the stack that the dial has grown
+	default:
 		go open()
 	}
 }
@@ -179,7 +183,9 @@ func (t *tunnel) end(f, other *flow, err error) {
 	switch {
 	case err == nil:
 		f.closed = true
-		_ = f.dst.CloseWrite()
+		if _, plain := f.dst.(*net.TCPConn); t.ended == 0 || !plain { // else the close below says it
+			_ = f.dst.CloseWrite()
+		}
 	case errors.As(err, &failed):
 		// What dst sent before it went is still due to src, within a limit.
 		_ = f.src.SetWriteDeadline(time.Now().Add(t.client.server.handshakeTimeout))

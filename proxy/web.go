@@ -254,3 +254,5 @@ func (c *webConn) hijack(w http.ResponseWriter) error {
 	c.client.unread = append(ahead, c.client.unread...)
 	return nil
 }
+
+func (c *webConn) Write(p []byte) (int, error) { return writeConn(c.stream, p) }

@@ -64,10 +64,10 @@ func (w *confined) dialInside(to netip.AddrPort) (*net.TCPConn, error) {
 	}
 	fd := int(f.Fd())
 	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(insideTimeout.Nanoseconds())))
-	for err = unix.Connect(fd, sockaddr); err == unix.EINTR; {
+	for err = unix.Connect(fd, sockaddr); errors.Is(err, unix.EINTR); {
 		err = unix.Connect(fd, sockaddr)
 	}
-	if err != nil && err != unix.EISCONN {
+	if err != nil && !errors.Is(err, unix.EISCONN) {
 		return nil, err
 	}
 	conn, err := net.FileConn(f)

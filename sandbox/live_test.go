@@ -61,7 +61,7 @@ func TestPolicyChangesFromAnEvent(t *testing.T) {
 				if err := cmd.UpdatePolicy(func(p *sandbox.Policy) error { p.Allow = append(p.Allow, e.Needs); return nil }); err != nil {
 					t.Error(err)
 				}
-				fmt.Fprintln(proceed)
+				_, _ = fmt.Fprintln(proceed)
 			}
 		}
 		_, err := cmd.Run()
@@ -146,7 +146,7 @@ func TestAHundredAtOnce(t *testing.T) {
 			for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
 				callers[i].Add(1)
 				_, _ = conn.Read(make([]byte, 1024))
-				fmt.Fprintf(conn, "HTTP/1.0 200 OK\r\n\r\nport of %d\n", i)
+				_, _ = fmt.Fprintf(conn, "HTTP/1.0 200 OK\r\n\r\nport of %d\n", i)
 				conn.Close()
 			}
 		}()

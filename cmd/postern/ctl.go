@@ -15,8 +15,6 @@ import (
 	"github.com/postern/postern/internal/event"
 )
 
-func init() { moreCommands = append(moreCommands, ctlCommand) }
-
 func ctlCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{

@@ -10,8 +10,6 @@ import (
 	"github.com/postern/postern/internal/importer"
 )
 
-func init() { moreCommands = append(moreCommands, importCommand) }
-
 func importCommand() *cobra.Command {
 	var from, job string
 	cmd := &cobra.Command{

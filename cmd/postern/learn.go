@@ -14,8 +14,6 @@ import (
 	"github.com/postern/postern/sandbox"
 )
 
-func init() { moreCommands = append(moreCommands, learnCommand) }
-
 func learnCommand() *cobra.Command {
 	var path string
 	cmd := &cobra.Command{

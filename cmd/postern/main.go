@@ -25,9 +25,6 @@ type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
 
-// moreCommands are added by their files.
-var moreCommands []func() *cobra.Command
-
 func main() { os.Exit(execute()) }
 
 func execute() int {
@@ -67,15 +64,13 @@ func rootCommand() *cobra.Command {
 		printVersion(cmd, nil)
 		return nil
 	}
-	root.AddCommand(runCommand(), serveCommand(), checkCommand(), doctorCommand(), srtCommand(), &cobra.Command{
+	root.AddCommand(runCommand(), learnCommand(), reportCommand(), checkCommand(), doctorCommand(), serveCommand())
+	root.AddCommand(ctlCommand(), presetsCommand(), importCommand(), srtCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		Run:   printVersion,
 	})
-	for _, command := range moreCommands {
-		root.AddCommand(command())
-	}
 	addCompletion(root)
 	return root
 }

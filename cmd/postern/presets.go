@@ -11,8 +11,6 @@ import (
 	"github.com/postern/postern/internal/presets"
 )
 
-func init() { moreCommands = append(moreCommands, presetsCommand) }
-
 func presetsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "presets [NAME]",

@@ -15,8 +15,6 @@ import (
 // long, which would otherwise double the heap.
 const reportMemory = 64 << 20
 
-func init() { moreCommands = append(moreCommands, reportCommand) }
-
 func reportCommand() *cobra.Command {
 	var format string
 	cmd := &cobra.Command{

@@ -1,4 +1,4 @@
-// Package conformance holds the black-box tests and benchmarks of the postern
+// Package conformance holds the black-box tests of the postern
 // binary. They run inside [github.com/postern/postern/testenv], once for
 // each enforcing mode and each user, and know nothing of postern's code.
 //

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -28,7 +29,7 @@ const (
 func TestHostileFilterOnNamespaces(t *testing.T) {
 	var cases []hostileCase
 	for how, said := range map[string]string{
-		"eperm": saysEPERM, "enosys": "function not implemented",
+		"eperm": saysEPERM, "enosys": syscall.ENOSYS.Error(),
 		"kill-process": "SIGSYS", "kill-thread": "SIGSYS", "trap": "SIGSYS",
 	} {
 		trait := "namespaces-" + how

@@ -69,9 +69,10 @@ func leftovers(t *testing.T) (all []string) {
 
 func load(t *testing.T) string { return testenv.Build(t, "internal/stress/load") }
 
-// postern returns the command line that runs load with args.
+// postern returns the command line that runs load with args. A hundred set-ups at
+// once may outlast the default time-out.
 func postern(t *testing.T, mode string, flags []string, args ...string) []string {
-	return slices.Concat([]string{testenv.Postern(t), "run", "--mode", mode}, flags, []string{"--", load(t)}, args)
+	return slices.Concat([]string{testenv.Postern(t), "run", "--mode", mode, "--setup-timeout", "1m"}, flags, []string{"--", load(t)}, args)
 }
 
 func command(t *testing.T, argv ...string) *exec.Cmd {

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -71,7 +72,7 @@ func (sock *socket) connect(call *seccomp.Call, to netip.AddrPort) error {
 		_ = unix.SetsockoptInt(sock.fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 0) // refused once it is bound
 	}
 	err := connectFor(call, sock.fd, sock.sockaddr(to))
-	if err == unix.EINPROGRESS {
+	if errors.Is(err, unix.EINPROGRESS) {
 		// The state, without a second wait.
 		if info, infoErr := unix.GetsockoptTCPInfo(sock.fd, unix.SOL_TCP, unix.TCP_INFO); infoErr == nil && info.State != unix.BPF_TCP_SYN_SENT {
 			return connectAgain(sock.fd, sock.sockaddr(to))
@@ -81,7 +82,7 @@ func (sock *socket) connect(call *seccomp.Call, to netip.AddrPort) error {
 }
 
 // begun reports whether a TCP connect that returned err goes on by itself.
-func begun(err error) bool { return err == unix.EINPROGRESS || err == unix.EINTR }
+func begun(err error) bool { return errors.Is(err, unix.EINPROGRESS) || errors.Is(err, unix.EINTR) }
 
 // connectFor waits for a full backlog in slices, so that the caller can be
 // interrupted or killed as if it waited itself.
@@ -96,7 +97,7 @@ func connectFor(call *seccomp.Call, fd int, to unix.Sockaddr) error {
 	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(waitSlice.Nanoseconds())))
 	defer func() { _ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &unix.Timeval{}) }()
 	for {
-		if err := connectAgain(fd, to); err != unix.EINPROGRESS && err != unix.EALREADY && err != unix.EAGAIN {
+		if err := connectAgain(fd, to); !errors.Is(err, unix.EINPROGRESS) && !errors.Is(err, unix.EALREADY) && !errors.Is(err, unix.EAGAIN) {
 			return err
 		}
 		if !call.Waiting() || hasSignal(call.Thread()) {
@@ -107,7 +108,7 @@ func connectFor(call *seccomp.Call, fd int, to unix.Sockaddr) error {
 
 // connectAgain repeats a connect that a signal to this process interrupted.
 func connectAgain(fd int, to unix.Sockaddr) (err error) {
-	for err = unix.Connect(fd, to); err == unix.EINTR; {
+	for err = unix.Connect(fd, to); errors.Is(err, unix.EINTR); {
 		err = unix.Connect(fd, to)
 	}
 	return err

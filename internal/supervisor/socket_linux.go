@@ -65,6 +65,7 @@ func (s *Supervisor) socket(call *seccomp.Call) {
 
 	var err error
 	if sock.fd, err = unix.Socket(family, socketType|call.Int(1)&unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, protocol); err != nil {
+		s.sockets.sweepSoon() // duplicates may be what has used the descriptors up
 		call.Finish(err)
 		return
 	}

@@ -9,6 +9,7 @@
 package supervisor
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -211,7 +212,8 @@ func (s *Supervisor) answerUnheld(call *seccomp.Call, args arguments) {
 // it has dropped root. If it connects the socket that it made last, the best
 // guess is the address in its proxy variables, where the gate decides as ever.
 func (s *Supervisor) answerBlind(call *seccomp.Call, err error) {
-	if err != unix.EACCES {
+	if !errors.Is(err, unix.EACCES) {
+		s.sockets.sweepSoon()
 		call.Finish(err)
 		return
 	}
