@@ -24,6 +24,16 @@ import (
 	"github.com/postern/postern/internal/upstream"
 )
 
+// What a [Server] reports. The fields are those of postern's log.
+type (
+	// Event is a [Decision] or a [Close]. More may be added.
+	Event = event.Event
+	// Decision is the answer to one connection, request or lookup.
+	Decision = event.Decision
+	// Close ends an allowed connection or request.
+	Close = event.Close
+)
+
 // Options configure a [Server]. The zero value connects directly and reports nothing.
 type Options struct {
 	// Upstream is the outer proxy's URL, "none", or empty to take it from Env.
@@ -47,9 +57,9 @@ type Options struct {
 	Secrets []Secret
 	// Ask, if not nil, is asked about each destination that the list marks as
 	// unlisted, before any lookup. Without it, those are let through as audited.
-	Ask func(context.Context, allowlist.Dest, event.Decision) bool
+	Ask func(context.Context, allowlist.Dest, Decision) bool
 	// Report is called for each decision and each close, from many goroutines.
-	Report func(event.Event)
+	Report func(Event)
 
 	// AllowClient says whether an address may use the HTTP, CONNECT and SOCKS5
 	// doors. Nil means that all may.

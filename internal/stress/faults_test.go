@@ -129,9 +129,7 @@ func TestDescriptorsAreTakenAway(t *testing.T) {
 			}
 			return nil
 		})
-		if mode != "seccomp" { // whose supervisor keeps a few sockets until its next sweep
-			s.settle(baseline)
-		}
+		s.settle(baseline)
 		s.end()
 	})
 }
