@@ -329,7 +329,7 @@ func TestSquidThatLeadsBackToPostern(t *testing.T) {
 	o, port := testenv.NewOrigin(t).HTTP(nil), newPort()
 	q := newSquid(t, squidConfig{rules: fmt.Sprintf("cache_peer %s parent %s 0 no-query no-digest no-netdb-exchange connect-fail-limit=1000\nnever_direct allow all", host, port)})
 	addr := host.String() + ":" + port
-	d, c := serve(t, employee, addr, "--listen", addr, "--allow", o.Name, "--upstream", q.url)
+	d, c := serve(t, employee, addr, "--listen", addr, "--allow-client", "0.0.0.0/0", "--allow", o.Name, "--upstream", q.url)
 	for via, scheme := range map[door]string{viaHTTP: "http://", viaConnect: "https://"} {
 		eventually(t, func() error { // Squid takes its parent for dead until it has probed it
 			_, err := c.get(via, scheme+o.Name)

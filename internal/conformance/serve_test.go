@@ -19,7 +19,7 @@ import (
 func serve(t *testing.T, s setup, addr string, flags ...string) (*dialogue, client) {
 	t.Helper()
 	d := converse(t, s.user.Command(t, testenv.Postern(t), append([]string{"serve"}, flags...)...))
-	d.expect(addr)
+	d.expect(addr + "\n") // an error names the address too, in mid-line
 	return d, clientAt(t, addr)
 }
 
