@@ -253,6 +253,7 @@ func (x *exchange) onConn(info httptrace.GotConnInfo) {
 	s, p, pooled := x.door.server, x.passage, pooledOf(info.Conn)
 	if pooled != nil {
 		pooled.user.Store(x)
+		pooled.upload.Begin(x.sent.ReadCloser != nil)
 	}
 	x.mu.Lock()
 	x.origin = info.Conn

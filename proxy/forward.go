@@ -1,11 +1,9 @@
 package proxy
 
 import (
-	"crypto/tls"
 	"errors"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"net/textproto"
 	"net/url"
@@ -201,45 +199,3 @@ func (w *flushingWriter) ReadFrom(r io.Reader) (int64, error) {
 
 // Unwrap lets goproxy flush before trailers.
 func (w *flushingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
-// pooledConn is a connection to an origin that exchanges take turns on.
-type pooledConn struct {
-	stream
-	user    atomic.Pointer[exchange]
-	writing sync.Mutex
-	server  *Server
-	lease   lease
-}
-
-// pooledOf returns the pooledConn that conn is or wraps, or nil.
-func pooledOf(conn net.Conn) *pooledConn {
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
-	}
-	pooled, _ := conn.(*pooledConn)
-	return pooled
-}
-
-func (c *pooledConn) Close() error {
-	_ = c.server.release(&c.lease) // only a request has a reason to report
-	return c.stream.Close()
-}
-
-func (c *pooledConn) NetConn() net.Conn { return c.stream }
-
-func (c *pooledConn) Write(p []byte) (int, error) {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	return writeConn(c.stream, p)
-}
-
-func (c *pooledConn) Read(p []byte) (int, error) { return readConn(c.stream, p) }
-
-// closeWriteFor half-closes, unless another exchange has the connection by now.
-func (c *pooledConn) closeWriteFor(x *exchange) {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	if c.user.Load() == x {
-		_ = c.CloseWrite()
-	}
-}

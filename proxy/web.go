@@ -15,6 +15,7 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/upload"
 	"github.com/postern/postern/internal/upstream"
 )
 
@@ -187,7 +188,7 @@ func (d *webDoor) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &pooledConn{stream: conn, server: s, lease: lease{to: p.dest}}
+	c := &pooledConn{stream: conn, upload: upload.NewWatch(), server: s, lease: lease{to: p.dest}}
 	if err := s.hold(&c.lease, func() { c.lease.at, c.lease.cut = p.dialled(conn), func() { reset(conn) } }); err != nil {
 		reset(conn)
 		return nil, err

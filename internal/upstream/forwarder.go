@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"sync/atomic"
 	"time"
+
+	"github.com/postern/postern/internal/upload"
 )
 
 // Forwarder sends plain HTTP requests to an HTTP proxy, and logs in there.
@@ -124,6 +126,7 @@ func (f *Forwarder) send(r *http.Request, way route) (resp *http.Response, sent 
 	// GotConn runs in this goroutine, before the request is written.
 	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
 		conn := info.Conn.(*proxyConn)
+		conn.upload.Begin(r.ContentLength != 0)
 		r.Header.Del("Proxy-Authorization")
 		if sent = conn.header != ""; sent {
 			r.Header.Set("Proxy-Authorization", conn.header)
@@ -160,7 +163,7 @@ func (f *Forwarder) open(request context.Context, _, _ string) (net.Conn, error)
 			return nil, err
 		}
 		if header != "" {
-			return &proxyConn{conn.(halfCloser), header}, nil
+			return &proxyConn{conn.(halfCloser), header, upload.NewWatch()}, nil
 		}
 		conn.Close()
 	}
@@ -168,7 +171,7 @@ func (f *Forwarder) open(request context.Context, _, _ string) (net.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	return &proxyConn{conn.(halfCloser), header}, nil
+	return &proxyConn{conn.(halfCloser), header, upload.NewWatch()}, nil
 }
 
 type halfCloser interface {
@@ -180,6 +183,23 @@ type halfCloser interface {
 type proxyConn struct {
 	halfCloser
 	header string // the Proxy-Authorization of its next request
+	upload *upload.Watch
 }
 
 func (c *proxyConn) NetConn() net.Conn { return c.halfCloser }
+
+func (c *proxyConn) Write(p []byte) (int, error) {
+	n, err := c.halfCloser.Write(p)
+	c.upload.Wrote(err)
+	return n, err
+}
+
+func (c *proxyConn) Read(p []byte) (int, error) {
+	n, err := c.halfCloser.Read(p)
+	return n, c.upload.Read(err)
+}
+
+func (c *proxyConn) Close() error {
+	defer c.upload.Close()
+	return c.halfCloser.Close()
+}

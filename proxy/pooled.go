@@ -1,0 +1,59 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"net"
+	"sync"
+	"sync/atomic"
+
+	"github.com/postern/postern/internal/upload"
+)
+
+// pooledConn is a connection to an origin that exchanges take turns on.
+type pooledConn struct {
+	stream
+	user    atomic.Pointer[exchange]
+	writing sync.Mutex
+	upload  *upload.Watch
+	server  *Server
+	lease   lease
+}
+
+// pooledOf returns the pooledConn that conn is or wraps, or nil.
+func pooledOf(conn net.Conn) *pooledConn {
+	if secured, ok := conn.(*tls.Conn); ok {
+		conn = secured.NetConn()
+	}
+	pooled, _ := conn.(*pooledConn)
+	return pooled
+}
+
+func (c *pooledConn) Close() error {
+	_ = c.server.release(&c.lease) // only a request has a reason to report
+	defer c.upload.Close()
+	return c.stream.Close()
+}
+
+func (c *pooledConn) NetConn() net.Conn { return c.stream }
+
+func (c *pooledConn) Write(p []byte) (int, error) {
+	c.writing.Lock()
+	n, err := writeConn(c.stream, p)
+	c.writing.Unlock()
+	c.upload.Wrote(err)
+	return n, err
+}
+
+func (c *pooledConn) Read(p []byte) (int, error) {
+	n, err := readConn(c.stream, p)
+	return n, c.upload.Read(err)
+}
+
+// closeWriteFor half-closes, unless another exchange has the connection by now.
+func (c *pooledConn) closeWriteFor(x *exchange) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if c.user.Load() == x {
+		_ = c.CloseWrite()
+	}
+}
