@@ -33,8 +33,8 @@ func (c Capture) NFTables() error {
 	end := message(unix.NFNL_MSG_BATCH_END, 0, unix.AF_UNSPEC, unix.NFNL_SUBSYS_NFTABLES)
 	fd, err := openNetfilter()
 	if err == nil {
-		defer unix.Close(fd)
 		err = cmp.Or(b.err, request(fd, append(b.messages, end...)))
+		go unix.Close(fd) // it waits for the kernel to free the transaction
 	}
 	if err != nil {
 		return fmt.Errorf("nftables: %w", err)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -37,11 +36,6 @@ func RaiseLoopback() ([]netip.Addr, error) {
 			return nil, fmt.Errorf("raising lo: %w", err)
 		}
 	}
-	// The namespace is the command's alone, so any port may be its own.
-	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
-	// All TCP here is on loopback, where the pacing of a default such as BBR only costs.
-	_ = os.WriteFile("/proc/sys/net/ipv4/tcp_congestion_control", []byte("reno"), 0)
-
 	if err := addAddress(h, lo, own4); err != nil {
 		return nil, err
 	}

@@ -1,3 +1,5 @@
+//go:debug multipathtcp=0
+
 // Postern runs a command whose only way to the network is an allowlisting proxy.
 package main
 
@@ -64,7 +66,11 @@ func rootCommand() *cobra.Command {
 		printVersion(cmd, nil)
 		return nil
 	}
-	root.AddCommand(runCommand(), learnCommand(), reportCommand(), checkCommand(), doctorCommand(), serveCommand())
+	root.AddCommand(runCommand())
+	if len(os.Args) > 1 && os.Args[1] == "run" && !isNamedSrt() {
+		return root // the others' flags would add to the start of every command
+	}
+	root.AddCommand(learnCommand(), reportCommand(), checkCommand(), doctorCommand(), serveCommand())
 	root.AddCommand(ctlCommand(), presetsCommand(), importCommand(), srtCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",

@@ -30,8 +30,8 @@ type initProcess struct {
 	shielded bool
 }
 
-// runInit never returns.
-func runInit(control int) {
+// runInit never returns. set is nil if the process has no namespaces of its own.
+func runInit(control int, set *netns.Set) {
 	w, err := newWire[report, order](control)
 	if err != nil {
 		unix.Exit(exitLost)
@@ -40,13 +40,15 @@ func runInit(control int) {
 	go p.listen()
 	signals := catchSignals()
 
-	p.spec = (<-p.orders).Spec
-	if p.spec.Files != nil {
-		p.proveFiles = p.spec.Files.Prover()
+	awaitSpec := sync.OnceFunc(func() {
+		if p.spec = (<-p.orders).Spec; p.spec.Files != nil {
+			p.proveFiles = p.spec.Files.Prover()
+		}
+	})
+	if set != nil {
+		p.buildNamespaces(*set, awaitSpec)
 	}
-	if p.spec.Wall != Supervised {
-		p.buildNamespaces()
-	}
+	awaitSpec()
 
 	// Capabilities and filters belong to a thread. This one takes on the
 	// command's, proves them and passes them on to the command.
@@ -76,22 +78,26 @@ func runInit(control int) {
 	p.supervise(<-started)
 }
 
-func (p *initProcess) buildNamespaces() {
+// buildNamespaces starts on what needs no spec, while that is on its way.
+func (p *initProcess) buildNamespaces(set netns.Set, awaitSpec func()) {
 	p.step(StepMounts, mounts.Detach)
-	if p.spec.PID {
+	if set.PID {
 		p.step(StepProc, mounts.Proc)
 	}
-	p.step(StepLoopback, func() (err error) { // before the files, which borrow /proc/sys
-		p.network.own, err = netns.RaiseLoopback()
-		return err
-	})
 
 	// The files are done beside the network. A step is announced when it is waited for.
 	files, sockets := make(chan error, 1), make(chan error, 1)
-	go func() {
-		files <- p.replaceFiles()
-		sockets <- p.spec.Sockets.Hide()
-	}()
+	p.step(StepLoopback, func() (err error) {
+		tuneNetwork() // before the files, which borrow /proc/sys
+		go func() {
+			awaitSpec()
+			files <- p.replaceFiles()
+			sockets <- p.spec.Sockets.Hide()
+		}()
+		p.network.own, err = netns.RaiseLoopback()
+		return err
+	})
+	awaitSpec()
 	awaitFiles := sync.OnceFunc(func() {
 		p.step(StepFiles, func() error { return <-files })
 		p.step(StepSockets, func() error { return <-sockets })

@@ -77,10 +77,10 @@ func (p *initProcess) supervise(j *job) {
 		case !status.Stopped():
 			endDescendants()
 			p.relayLast(j)
-			p.send(report{Status: &waitStatus{status}})
+			p.send(report{Status: &status})
 			unix.Exit(0)
 		case j.role != terminal.Shared:
-			p.send(report{Status: &waitStatus{status}})
+			p.send(report{Status: &status})
 		}
 	}
 }

@@ -145,11 +145,8 @@ type report struct {
 	Socket      *socketReport
 	Started     bool
 	Relay       unix.Signal // for postern's process group
-	Status      *waitStatus
+	Status      *unix.WaitStatus
 }
-
-// waitStatus is a struct because gob omits a pointer to zero.
-type waitStatus struct{ Raw unix.WaitStatus }
 
 // Failure is a step that went wrong.
 type Failure struct {

@@ -27,6 +27,14 @@ type network struct {
 	fds   []int
 }
 
+// tuneNetwork changes what it may of the namespace's settings.
+func tuneNetwork() {
+	// The namespace is the command's alone, so any port may be its own.
+	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
+	// All TCP here is on loopback, where the pacing of a default such as BBR only costs.
+	_ = os.WriteFile("/proc/sys/net/ipv4/tcp_congestion_control", []byte("reno"), 0)
+}
+
 func (p *initProcess) buildNetwork() {
 	n, spec := &p.network, p.spec
 	p.step(StepListeners, func() error { return n.listen(spec) })

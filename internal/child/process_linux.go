@@ -273,12 +273,12 @@ func (p *Process) follow(term *terminal.Terminal) syscall.WaitStatus {
 			}
 		case r.Relay != 0:
 			_ = unix.Kill(0, r.Relay)
-		case r.Status != nil && r.Status.Raw.Stopped():
-			term.MirrorStop(r.Status.Raw.StopSignal())
+		case r.Status != nil && r.Status.Stopped():
+			term.MirrorStop(r.Status.StopSignal())
 			_ = p.wire.send(order{Resume: &resumeOrder{Foreground: term.InForeground()}})
 		case r.Status != nil:
 			p.reapWithin(killGrace)
-			return syscall.WaitStatus(r.Status.Raw)
+			return syscall.WaitStatus(*r.Status)
 		}
 	}
 }

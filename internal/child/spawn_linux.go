@@ -24,10 +24,10 @@ const (
 	launcherName = "sandbox-launcher"
 )
 
-// roleVariable holds the control socket's number and the namespaces to make.
+// roleVariable holds the control socket's number, whether there are namespaces, and which.
 const (
 	roleVariable = "_POSTERN_CHILD"
-	roleFormat   = "%d %t %t"
+	roleFormat   = "%d %t %t %t"
 )
 
 // exitLost is the status of a process that can no longer tell postern anything.
@@ -46,14 +46,19 @@ func init() {
 		runJanitor(os.Args[1], os.Args[2:])
 	}
 	var control int
+	var namespaced bool
 	var set netns.Set
-	if _, err := fmt.Sscanf(role, roleFormat, &control, &set.User, &set.PID); err != nil {
+	if _, err := fmt.Sscanf(role, roleFormat, &control, &namespaced, &set.User, &set.PID); err != nil {
 		os.Exit(exitLost)
 	}
-	if os.Args[0] == launcherName {
+	switch {
+	case os.Args[0] == launcherName:
 		runLauncher(control, set)
+	case namespaced:
+		runInit(control, &set)
+	default:
+		runInit(control, nil)
 	}
-	runInit(control)
 }
 
 // ownEnv is not postern's own environment, which may hold the outer proxy's password.
@@ -65,9 +70,10 @@ func ownEnv(role string) []string {
 	return env
 }
 
-// spawn starts this executable under name. The last of files is the control socket.
+// spawn starts this executable under name, in namespaces unless attr is nil. The
+// last of files is the control socket.
 func spawn(name string, set netns.Set, files []uintptr, attr *syscall.SysProcAttr) (int, error) {
-	env := ownEnv(fmt.Sprintf(roleFormat, len(files)-1, set.User, set.PID))
+	env := ownEnv(fmt.Sprintf(roleFormat, len(files)-1, attr != nil, set.User, set.PID))
 	return syscall.ForkExec("/proc/self/exe", []string{name}, &syscall.ProcAttr{Env: env, Files: files, Sys: attr})
 }
 

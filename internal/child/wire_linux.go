@@ -1,12 +1,13 @@
 package child
 
 import (
-	"bytes"
-	"encoding/gob"
+	"bufio"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
 	"os"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -16,17 +17,17 @@ import (
 // maxRights is the most descriptors that one sendmsg carries (SCM_MAX_FD).
 const maxRights = 253
 
-// wire carries messages and descriptors over a socket pair. It uses gob, which
-// unlike JSON keeps arguments and paths that are not UTF-8.
+// maxMessage is far more than the kernel lets a command's arguments be.
+const maxMessage = 1 << 30
+
+// wire carries descriptors, and messages behind their length, over a socket pair.
 type wire[Out, In order | report] struct {
 	conn *net.UnixConn
 
 	sending sync.Mutex
-	out     bytes.Buffer
-	encoder *gob.Encoder
 
 	// One goroutine receives.
-	decoder *gob.Decoder
+	in      *bufio.Reader
 	control []byte
 	rights  []int
 }
@@ -40,33 +41,44 @@ func newWire[Out, In order | report](fd int) (*wire[Out, In], error) {
 		return nil, err
 	}
 	w := &wire[Out, In]{conn: conn.(*net.UnixConn), control: make([]byte, unix.CmsgSpace(4*maxRights))}
-	w.encoder, w.decoder = gob.NewEncoder(&w.out), gob.NewDecoder(w)
+	w.in = bufio.NewReader(w)
 	return w, nil
 }
 
 // send passes at most maxRights descriptors, which stay open here.
 func (w *wire[Out, In]) send(message Out, fds ...int) error {
+	out := encode(make([]byte, 4, 64), reflect.ValueOf(message))
+	binary.NativeEndian.PutUint32(out, uint32(len(out)-4))
 	w.sending.Lock()
 	defer w.sending.Unlock()
-	w.out.Reset()
-	if err := w.encoder.Encode(message); err != nil {
-		return err
-	}
 	if len(fds) > 0 {
-		if _, _, err := w.conn.WriteMsgUnix(w.out.Next(1), unix.UnixRights(fds...), nil); err != nil {
+		n, _, err := w.conn.WriteMsgUnix(out, unix.UnixRights(fds...), nil)
+		if err != nil || n == len(out) {
 			return err
 		}
+		out = out[n:]
 	}
-	_, err := w.conn.Write(w.out.Bytes())
+	_, err := w.conn.Write(out)
 	return err
 }
 
 func (w *wire[Out, In]) receive() (message In, err error) {
-	err = w.decoder.Decode(&message)
-	return message, err
+	var length [4]byte
+	if _, err := io.ReadFull(w.in, length[:]); err != nil {
+		return message, err
+	}
+	size := binary.NativeEndian.Uint32(length[:])
+	if size > maxMessage {
+		return message, errMessage
+	}
+	data := make([]byte, size)
+	if _, err := io.ReadFull(w.in, data); err != nil {
+		return message, err
+	}
+	return unmarshal[In](data)
 }
 
-// Read feeds the decoder, and queues the descriptors that arrive.
+// Read feeds the buffer, and queues the descriptors that arrive.
 func (w *wire[Out, In]) Read(p []byte) (int, error) {
 	n, controlLen, flags, _, err := w.conn.ReadMsgUnix(p, w.control)
 	if err != nil {

@@ -80,6 +80,9 @@ func merge(layers []layer) (*koanf.Koanf, error) {
 	})
 	k := koanf.New(".")
 	for rank, l := range layers {
+		if len(l) == 0 {
+			continue // each load copies all that came before
+		}
 		ranks := make(map[string]any, len(l))
 		for key := range l {
 			ranks[key] = []int{rank}

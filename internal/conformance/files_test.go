@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
@@ -107,6 +108,7 @@ cannot 'unshare -Urm sh -c "umount -l a/file; cat a/file"'
 		w.check("--deny-read .. --allow-write .", `cannot 'cat ../out/file'; can 'echo new >made && echo x >$TMPDIR/f'`)
 		w.onHost("grep new made")
 		w.holds("--deny-read a/file --allow-read a/file", `can 'cat a/file'`)
+		w.check(fmt.Sprintf("--deny-read /proc/%d/status --deny-read /proc/meminfo", os.Getpid()), `cannot 'grep MemTotal /proc/meminfo'`)
 		w.refuses("--deny-read ..", "working directory")
 		w.refuses("--deny-read /", "strict")
 	})

@@ -16,6 +16,9 @@ func (p *Plan) Prover() func() error {
 	before := map[string]fs.FileInfo{}
 	for _, path := range slices.Concat(p.ReadOnly, p.Hidden, p.Frozen) {
 		info, err := os.Lstat(path)
+		if errors.Is(err, fs.ErrNotExist) && Within(path, "/proc") {
+			continue // of a process outside the PID namespace
+		}
 		if err != nil || info.Mode()&fs.ModeSymlink != 0 {
 			return func() error { return fmt.Errorf("%s changed while the rules were being applied", path) }
 		}
