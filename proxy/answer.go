@@ -44,9 +44,11 @@ func describe(err error) string {
 }
 
 func isTimeout(err error) bool {
-	var outer *upstream.Error
-	var netErr net.Error
-	return errors.As(err, &outer) && outer.Timeout || errors.As(err, &netErr) && netErr.Timeout()
+	if outer, ok := errors.AsType[*upstream.Error](err); ok && outer.Timeout {
+		return true
+	}
+	netErr, ok := errors.AsType[net.Error](err)
+	return ok && netErr.Timeout()
 }
 
 // answerFor tells an HTTP client why its request went nowhere.

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bytes"
-	"io"
 	"strings"
 
 	"github.com/postern/postern/allowlist"
@@ -89,6 +88,6 @@ func (s *Server) connect(c *client, target string, via, logins []string) {
 		return
 	}
 	s.tunnel(c, request{dest: dest, via: event.Connect, hops: hops}, c.refuseHTTP, func() {
-		_, _ = io.WriteString(c.conn, established)
+		_, _ = writeConn(c.conn, []byte(established))
 	})
 }

@@ -214,11 +214,12 @@ func (d *dialer) dial(ctx context.Context, to netip.AddrPort) (stream, error) {
 	if d.isSelf(destOf(to)) {
 		return nil, errLoop
 	}
-	conn, err := new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, to)
+	// Not DialTCP, which binds first, and so takes the port from every other destination.
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", to.String())
 	if err != nil {
 		return nil, err
 	}
-	return conn, nil
+	return conn.(stream), nil
 }
 
 // growStack gives a new goroutine at once the stack that a dial needs. Left to

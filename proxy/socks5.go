@@ -12,13 +12,25 @@ import (
 	"github.com/postern/postern/internal/socks"
 )
 
+// fields reads a client's small pieces without a system call for each.
+type fields struct{ *client }
+
+func (f fields) Read(p []byte) (int, error) {
+	if len(f.unread) == 0 && len(p) > 0 {
+		if err := f.fill(); err != nil {
+			return 0, err
+		}
+	}
+	return f.client.Read(p)
+}
+
 func (s *Server) serveSOCKS5(c *client) {
 	c.unread = c.unread[1:] // the version
-	methods, err := socks.ReadCounted(c)
+	methods, err := socks.ReadCounted(fields{c})
 	switch {
 	case err != nil:
 	case bytes.IndexByte(methods, socks.NoAuth) >= 0 && s.logsIn(c, "", ""):
-		_, err = c.conn.Write([]byte{socks.Version, socks.NoAuth})
+		_, err = writeConn(c.conn, []byte{socks.Version, socks.NoAuth})
 	case bytes.IndexByte(methods, socks.Password) >= 0:
 		err = s.checkPassword(c)
 	default:
@@ -35,7 +47,7 @@ func (s *Server) serveSOCKS5(c *client) {
 	}
 
 	refuse := func(err error) { c.closeWith(socksReply(socksCode(err))) }
-	command, host, port, err := socks.ReadMessage(c)
+	command, host, port, err := socks.ReadMessage(fields{c})
 	switch {
 	case errors.Is(err, socks.ErrFormat):
 		c.closeWith(socksReply(socks.AddressUnsupported))
@@ -53,7 +65,7 @@ func (s *Server) serveSOCKS5(c *client) {
 		return
 	}
 	s.tunnel(c, request{dest: dest, via: event.SOCKS5}, refuse, func() {
-		_, _ = c.conn.Write(socksReply(socks.Succeeded))
+		_, _ = writeConn(c.conn, socksReply(socks.Succeeded))
 	})
 }
 
@@ -61,24 +73,24 @@ func (s *Server) serveSOCKS5(c *client) {
 // password is wrong. Where none is needed any will do, for a client that insists
 // on logging in, such as one set up for the outer proxy.
 func (s *Server) checkPassword(c *client) error {
-	if _, err := c.conn.Write([]byte{socks.Version, socks.Password}); err != nil {
+	if _, err := writeConn(c.conn, []byte{socks.Version, socks.Password}); err != nil {
 		return err
 	}
-	if _, err := io.ReadFull(c, make([]byte, 1)); err != nil {
+	if _, err := io.ReadFull(fields{c}, make([]byte, 1)); err != nil {
 		return err
 	}
-	user, err := socks.ReadCounted(c)
+	user, err := socks.ReadCounted(fields{c})
 	if err != nil {
 		return err
 	}
-	password, err := socks.ReadCounted(c)
+	password, err := socks.ReadCounted(fields{c})
 	if err != nil {
 		return err
 	}
 	if !s.logsIn(c, string(user), string(password)) {
 		return errLogin
 	}
-	_, err = c.conn.Write([]byte{socks.PasswordVersion, socks.Succeeded})
+	_, err = writeConn(c.conn, []byte{socks.PasswordVersion, socks.Succeeded})
 	return err
 }
 

@@ -141,7 +141,11 @@ func (r *run) relayIn(ctx context.Context, outside *net.TCPConn, port uint16) {
 
 // dialHost is dialInside for a command that shares the host's loopback.
 func dialHost(to netip.AddrPort) (*net.TCPConn, error) {
-	return (&net.Dialer{Timeout: insideTimeout}).DialTCP(context.Background(), "tcp", netip.AddrPort{}, to)
+	conn, err := (&net.Dialer{Timeout: insideTimeout}).Dial("tcp", to.String())
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.TCPConn), nil
 }
 
 // insideTimeout bounds the wait for a server whose backlog is full.
