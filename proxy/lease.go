@@ -3,7 +3,6 @@ package proxy
 import (
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 
 	"github.com/postern/postern/allowlist"
@@ -17,7 +16,7 @@ type lease struct {
 	line   *requestLine // nil for a pooled connection, whose requests have their own
 	listed bool         // a rule let it in, and not an answer
 
-	// Guarded by leases.mu. The slices are replaced, never changed.
+	// Guarded by leases.mu.
 	at      []netip.Addr     // the address dialled, or those that may be; none behind an outer proxy
 	stated  []allowlist.Dest // in the opening
 	cut     func()           // ends the traffic; called with leases.mu held
@@ -69,11 +68,7 @@ func (s *Server) hold(l *lease, change func()) error {
 	s.leases.mu.Lock()
 	defer s.leases.mu.Unlock()
 	if l.revoked == nil {
-		before := *l
 		change()
-		if _, watched := s.leases.open[l]; watched && l.line == before.line && slices.Equal(l.at, before.at) && slices.Equal(l.stated, before.stated) {
-			return nil // it has been checked against this policy
-		}
 		l.revoked = l.check(s.policy.Load(), s.ask != nil)
 	}
 	if l.revoked != nil {
