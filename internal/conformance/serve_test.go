@@ -3,9 +3,7 @@
 package conformance
 
 import (
-	"bytes"
 	"net"
-	"os"
 	"testing"
 	"time"
 
@@ -14,8 +12,7 @@ import (
 	"github.com/postern/postern/testenv"
 )
 
-// serve starts postern serve and waits until it names its address, which it
-// does once it listens there or has refused to.
+// serve starts postern serve and waits until it listens at addr.
 func serve(t *testing.T, s setup, addr string, flags ...string) (*dialogue, client) {
 	t.Helper()
 	d := converse(t, s.user.Command(t, testenv.Postern(t), append([]string{"serve"}, flags...)...))
@@ -73,21 +70,12 @@ func TestServeOnABusyPort(t *testing.T) {
 	})
 }
 
-// A loop may be refused at the start or at each request.
 func TestServeAsItsOwnUpstream(t *testing.T) {
 	eachUser(t, "", func(t *testing.T, s setup) {
-		o, port, log := testenv.NewOrigin(t).HTTP(nil), newPort(), tempPath(t, "log")
+		port := newPort()
 		for _, upstream := range []string{"http://127.0.0.1:", "http://localhost:", "socks5://127.0.0.1:"} {
-			d, c := serve(t, s, ":"+port, "--listen", "127.0.0.1:"+port, "--upstream", upstream+port, "--allow", o.Name, "--log", log)
-			c.proxy = "127.0.0.1:" + port
-			c.wantRefused(t, o.Name, proxyDoors...)
-			must(t, d.process.Signal(unix.SIGTERM))
-			d.end()
-		}
-		wantUntouched(t, o)
-		// Each turn of a loop would be a decision.
-		if text, _ := os.ReadFile(log); bytes.Count(text, []byte(`"via"`)) > 50 {
-			t.Errorf("requests went round in a loop:\n%.2000s", text)
+			cmd := s.user.Command(t, testenv.Postern(t), "serve", "--listen", "127.0.0.1:"+port, "--upstream", upstream+port)
+			wantFailure(t, testenv.Run(t, cmd), port, "is this proxy itself")
 		}
 	})
 }
