@@ -4,9 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"net"
-	"os"
-	"sync"
 	"sync/atomic"
 
 	"github.com/postern/postern/internal/event"
@@ -29,9 +26,6 @@ type capacity struct {
 	full     overload
 
 	openings atomic.Int64 // bytes left for large unfinished openings
-
-	mu    sync.Mutex
-	spare *os.File // given up to accept a connection when no other descriptor is left
 }
 
 // newCapacity leaves room for two descriptors a client.
@@ -49,41 +43,6 @@ func newCapacity(descriptors int) *capacity {
 // overloaded reports a connection that ends before its destination is known.
 func (s *Server) overloaded(err overload) {
 	s.report(event.Close{Error: string(err), Notable: true})
-}
-
-// keepSpare holds a descriptor back, if one is to be had.
-func (c *capacity) keepSpare() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.spare == nil {
-		c.spare, _ = os.Open(os.DevNull)
-	}
-}
-
-func (c *capacity) dropSpare() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.spare != nil {
-		c.spare.Close()
-		c.spare = nil
-	}
-}
-
-// shed resets a client that could not be accepted for want of a descriptor, and
-// would wait in the queue for as long as that lasts. It reports whether it did.
-func (s *Server) shed(l *net.TCPListener) bool {
-	defer s.capacity.keepSpare()
-	if !hasPending(l) {
-		return false
-	}
-	s.capacity.dropSpare()
-	conn, err := l.AcceptTCP()
-	if err != nil {
-		return false
-	}
-	s.overloaded(errNoDescriptor)
-	reset(conn)
-	return true
 }
 
 // reserve takes room for an opening while its rest is awaited. The caller gives

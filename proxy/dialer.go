@@ -115,6 +115,14 @@ func (d *dialer) isSelf(dest allowlist.Dest) bool {
 
 // open connects to the destination of a passage, directly or by a tunnel.
 func (s *Server) open(ctx context.Context, p *passage) (stream, error) {
+	conn, err := s.reach(ctx, p)
+	if err == nil && s.shed(conn) {
+		return nil, errNoDescriptor
+	}
+	return conn, err
+}
+
+func (s *Server) reach(ctx context.Context, p *passage) (stream, error) {
 	if p.outer == nil {
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()

@@ -15,7 +15,6 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/postern/postern/allowlist"
@@ -84,6 +83,7 @@ type Server struct {
 	dialer    *dialer
 	names     *syntheticNames
 	capacity  *capacity
+	spare     spare
 	via       string // marks this server's requests to an outer proxy, to detect loops
 	web       func() *webDoor
 
@@ -210,20 +210,22 @@ func (s *Server) acceptOrRefuse(l *net.TCPListener, serve, refuse func(*client))
 		return
 	}
 	s.listeners = append(s.listeners, l)
-	s.capacity.keepSpare()
+	s.spare.keep()
 	s.acceptor.Go(func() {
 		defer l.Close()
 		for draining := false; !draining || hasPending(l); {
 			conn, err := l.AcceptTCP()
 			switch {
 			case err == nil:
-				s.dispatch(conn, serve, refuse)
+				if !s.shed(conn) {
+					s.dispatch(conn, serve, refuse)
+				}
 			case draining || errors.Is(err, net.ErrClosed):
 				return
 			case errors.Is(err, os.ErrDeadlineExceeded):
 				draining = true
 				_ = l.SetDeadline(time.Now().Add(drainQuiet))
-			case (errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)) && s.shed(l):
+			case lacksDescriptor(err) && hasPending(l) && s.spare.lend():
 			default:
 				time.Sleep(acceptRetry)
 			}
@@ -257,6 +259,6 @@ func (s *Server) Close() {
 	}
 	s.mu.Unlock()
 	s.acceptor.Wait()
-	s.capacity.dropSpare()
+	s.spare.close()
 	s.running.Wait()
 }

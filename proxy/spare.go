@@ -1,0 +1,75 @@
+package proxy
+
+import (
+	"errors"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+)
+
+// spare is a descriptor held back. When no other is left it is lent, to accept
+// and reset a client that would otherwise wait in the queue while that lasts.
+type spare struct {
+	mu   sync.Mutex
+	file *os.File
+	owed bool
+}
+
+func lacksDescriptor(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
+
+// keep takes the descriptor, now or when one is to be had.
+func (s *spare) keep() {
+	s.mu.Lock()
+	s.owed = s.file == nil
+	s.mu.Unlock()
+	s.reclaim()
+}
+
+// reclaim reports false if the descriptor is owed and none is free.
+func (s *spare) reclaim() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.owed {
+		var err error
+		s.file, err = os.Open(os.DevNull)
+		s.owed = lacksDescriptor(err)
+	}
+	return !s.owed
+}
+
+// lend reports whether it has freed a descriptor.
+func (s *spare) lend() bool {
+	s.reclaim()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file == nil {
+		return false
+	}
+	s.file.Close()
+	s.file, s.owed = nil, true
+	return true
+}
+
+func (s *spare) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.file != nil {
+		s.file.Close()
+	}
+	s.file, s.owed = nil, false
+}
+
+// shed resets a new connection, accepted or dialled, if it has the last
+// descriptor: that one is the spare's. It reports whether it did.
+func (s *Server) shed(conn net.Conn) bool {
+	if s.spare.reclaim() {
+		return false
+	}
+	reset(conn)
+	s.spare.reclaim()
+	s.overloaded(errNoDescriptor)
+	return true
+}
