@@ -97,6 +97,8 @@ netdb_filename none
 pinger_enable off
 cache deny all
 cache_mem 0
+# Squid takes a full buffer for the end of the upload (its bug 5405).
+client_request_buffer_max_size 16 MB
 max_filedescriptors 1024
 shutdown_lifetime 0 seconds
 acl tls port 443
