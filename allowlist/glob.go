@@ -14,10 +14,9 @@ type globs struct {
 	lengths [][2]int
 }
 
-func (g *globs) add(e entry) {
-	pattern := e.rule.glob
+func (g *globs) add(pattern string, entries []entry) {
 	ends := [2]string{pattern[:strings.IndexByte(pattern, '*')], pattern[strings.LastIndexByte(pattern, '*')+1:]}
-	g.byEnds[ends] = append(g.byEnds[ends], e)
+	file(g.byEnds, ends, entries)
 	if lengths := [2]int{len(ends[0]), len(ends[1])}; !slices.Contains(g.lengths, lengths) {
 		g.lengths = append(g.lengths, lengths)
 	}

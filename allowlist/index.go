@@ -28,20 +28,30 @@ type index struct {
 var loopbacks = [...]netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 
 func newIndex(rules []Rule, defaultPorts ...portRange) index {
+	// Sized at once: growing would make a long list cost more for each rule.
+	counts := map[kind]int{}
+	for i := range rules {
+		counts[rules[i].kind]++
+	}
 	x := index{
-		exact:    map[string][]entry{},
-		below:    map[string][]entry{},
+		exact:    make(map[string][]entry, counts[kindExact]),
+		below:    make(map[string][]entry, counts[kindDomain]+counts[kindBelow]),
 		globs:    map[string]*globs{},
-		prefixes: map[netip.Prefix][]entry{},
+		prefixes: make(map[netip.Prefix][]entry, counts[kindPrefix]),
+		entries:  make([]entry, 0, len(rules)*len(defaultPorts)),
 	}
 	rules = slices.Clone(rules)
 	for i := range rules {
-		if r := &rules[i]; r.ports != (portRange{}) {
-			x.add(entry{r, r.ports})
+		r, first := &rules[i], len(x.entries)
+		if r.ports != (portRange{}) {
+			x.entries = append(x.entries, entry{r, r.ports})
 		} else {
 			for _, ports := range defaultPorts {
-				x.add(entry{r, ports})
+				x.entries = append(x.entries, entry{r, ports})
 			}
+		}
+		if !r.udp {
+			x.add(r, x.entries[first:])
 		}
 	}
 	slices.Sort(x.lengths)
@@ -49,32 +59,37 @@ func newIndex(rules []Rule, defaultPorts ...portRange) index {
 	return x
 }
 
-func (x *index) add(e entry) {
-	x.entries = append(x.entries, e)
-	r := e.rule
-	if r.udp {
-		return
-	}
+// add files the entries of one rule.
+func (x *index) add(r *Rule, entries []entry) {
 	switch r.kind {
 	case kindExact:
-		x.exact[r.name] = append(x.exact[r.name], e)
+		file(x.exact, r.name, entries)
 	case kindDomain, kindBelow:
-		x.below[r.name] = append(x.below[r.name], e)
+		file(x.below, r.name, entries)
 	case kindGlob:
 		if x.globs[r.name] == nil {
 			x.globs[r.name] = &globs{byEnds: map[[2]string][]entry{}}
 		}
-		x.globs[r.name].add(e)
+		x.globs[r.name].add(r.glob, entries)
 	case kindAny:
-		x.any = append(x.any, e)
+		x.any = append(x.any, entries...)
 	case kindPrefix, kindLocalhost:
 		for _, p := range r.prefixes() {
-			x.prefixes[p] = append(x.prefixes[p], e)
+			file(x.prefixes, p, entries)
 			if !slices.Contains(x.lengths, p.Bits()) {
 				x.lengths = append(x.lengths, p.Bits())
 			}
 		}
 	case kindNone:
+	}
+}
+
+// file copies the entries only if the key has others.
+func file[K comparable](m map[K][]entry, key K, entries []entry) {
+	if earlier, ok := m[key]; ok {
+		m[key] = append(earlier, entries...)
+	} else {
+		m[key] = slices.Clip(entries)
 	}
 }
 
