@@ -105,21 +105,30 @@ func repeat(steps []func() error, period time.Duration, count int64) float64 {
 // idle pauses with one tunnel open and again with count more. Each carries a
 // request before and after, so a proxy gains nothing by dropping one.
 func idle(r *route) {
-	buf, request := make([]byte, 4<<10), r.request(*small, "keep-alive")
-	input := bufio.NewReader(os.Stdin)
-	var held []*conn
-	for _, n := range []int64{1, *count} {
-		for range n {
-			c, err := r.open()
-			check(err)
-			check(c.get(request, *small, buf))
-			held = append(held, c)
+	request, input := r.request(*small, "keep-alive"), bufio.NewReader(os.Stdin)
+	held := make([]*conn, 1+*count)
+	use := func(conns []*conn) {
+		var running sync.WaitGroup
+		for first := range *clients {
+			running.Go(func() {
+				buf := make([]byte, 4<<10)
+				for i := first; i < len(conns); i += *clients {
+					if conns[i] == nil {
+						var err error
+						conns[i], err = r.open()
+						check(err)
+					}
+					check(conns[i].get(request, *small, buf))
+				}
+			})
 		}
+		running.Wait()
+	}
+	for _, conns := range [][]*conn{held[:1], held[1:]} {
+		use(conns)
 		fmt.Println("holding")
 		_, err := input.ReadString('\n')
 		check(err)
 	}
-	for _, c := range held {
-		check(c.get(request, *small, buf))
-	}
+	use(held)
 }
