@@ -140,8 +140,11 @@ func TestEnvironment(t *testing.T) {
 
 func TestOuterCredentialsAreOutOfSight(t *testing.T) {
 	each(t, func(t *testing.T, s setup) {
-		outer := testenv.NewProxy(t, testenv.ProxyConfig{User: "me", Password: "hunter2"})
-		cmd := s.command(t, []string{"--upstream", outer.URL}, "sh", "-c", `grep -ls 'hunter[2]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline; echo searched`)
+		// A password of its own: another test's postern shows its arguments while it starts.
+		serial := newPort()
+		outer := testenv.NewProxy(t, testenv.ProxyConfig{User: "me", Password: "hunter" + serial})
+		cmd := s.command(t, []string{"--upstream", outer.URL}, "sh", "-c",
+			`grep -ls "hunte[r]$0" /proc/[0-9]*/environ /proc/[0-9]*/cmdline; echo searched`, serial)
 		wantClean(t, testenv.Run(t, withEnv(cmd, "HTTPS_PROXY="+outer.URL)), "searched\n")
 	})
 }
