@@ -54,7 +54,6 @@ func (w *confined) spec(ctx context.Context, t try, set *netns.Set) (*child.Spec
 	if set == nil {
 		err = w.addSupervisor(spec)
 	} else {
-		spec.PID = set.PID
 		err = w.addNamespace(ctx, spec, t)
 	}
 	if err != nil {

@@ -1,3 +1,4 @@
+// Listeners are plain TCP: Go would first probe the kernel for Multipath TCP.
 //go:debug multipathtcp=0
 
 // Postern runs a command whose only way to the network is an allowlisting proxy.

@@ -20,6 +20,7 @@ import (
 // initProcess is the state of the process inside.
 type initProcess struct {
 	control    int // the control socket's number at the start: the command's descriptors are below it
+	set        netns.Set
 	wire       *wire[report, order]
 	orders     chan order
 	spec       *Spec
@@ -30,13 +31,13 @@ type initProcess struct {
 	shielded bool
 }
 
-// runInit never returns. set is nil if the process has no namespaces of its own.
-func runInit(control int, set *netns.Set) {
+// runInit never returns.
+func runInit(control int, namespaced bool, set netns.Set) {
 	w, err := newWire[report, order](control)
 	if err != nil {
 		unix.Exit(exitLost)
 	}
-	p := &initProcess{control: control, wire: w, orders: make(chan order)}
+	p := &initProcess{control: control, set: set, wire: w, orders: make(chan order)}
 	go p.listen()
 	signals := catchSignals()
 
@@ -45,8 +46,8 @@ func runInit(control int, set *netns.Set) {
 			p.proveFiles = p.spec.Files.Prover()
 		}
 	})
-	if set != nil {
-		p.buildNamespaces(*set, awaitSpec)
+	if namespaced {
+		p.buildNamespaces(awaitSpec)
 	}
 	awaitSpec()
 
@@ -79,9 +80,9 @@ func runInit(control int, set *netns.Set) {
 }
 
 // buildNamespaces starts on what needs no spec, while that is on its way.
-func (p *initProcess) buildNamespaces(set netns.Set, awaitSpec func()) {
+func (p *initProcess) buildNamespaces(awaitSpec func()) {
 	p.step(StepMounts, mounts.Detach)
-	if set.PID {
+	if p.set.PID {
 		p.step(StepProc, mounts.Proc)
 	}
 
@@ -161,7 +162,7 @@ func prctl(name string, option int, value uintptr) error {
 }
 
 func (p *initProcess) restrict() error {
-	if !p.spec.PID {
+	if !p.set.PID {
 		if err := prctl("PR_SET_CHILD_SUBREAPER", unix.PR_SET_CHILD_SUBREAPER, 1); err != nil {
 			return err
 		}

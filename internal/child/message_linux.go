@@ -60,7 +60,6 @@ const (
 // Spec is what to build.
 type Spec struct {
 	Wall       Wall
-	PID        bool     // the process is the first of a PID namespace
 	Keep       caps.Set // for the command
 	SetUID     bool     // set-uid programs must work, even under a Supervised wall
 	HelperPath string

@@ -51,14 +51,10 @@ func init() {
 	if _, err := fmt.Sscanf(role, roleFormat, &control, &namespaced, &set.User, &set.PID); err != nil {
 		os.Exit(exitLost)
 	}
-	switch {
-	case os.Args[0] == launcherName:
+	if os.Args[0] == launcherName {
 		runLauncher(control, set)
-	case namespaced:
-		runInit(control, &set)
-	default:
-		runInit(control, nil)
 	}
+	runInit(control, namespaced, set)
 }
 
 // ownEnv is not postern's own environment, which may hold the outer proxy's password.
