@@ -15,12 +15,21 @@ TEST_PROGRAMS := bash:bash curl:curl git:git ssh:openssh-client sshd:openssh-ser
 	runsc:runsc apparmor_parser:apparmor sudo:sudo setpriv:util-linux \
 	systemd-analyze:systemd shellcheck:shellcheck
 
+REAL_PROGRAMS := bash:bash curl:curl git:git iptables:iptables nft:nftables ip:iproute2 \
+	slirp4netns:slirp4netns apparmor_parser:apparmor setpriv:util-linux \
+	qemu-system-x86_64:qemu-system-x86 qemu-system-aarch64:qemu-system-arm \
+	modprobe:kmod cpio:cpio mke2fs:e2fsprogs xz:xz-utils \
+	podman:podman crun:crun wine:wine ld:binutils
+
+# Installing these could remove Docker's own packages, or the other BusyBox.
+REAL_UNPACKED := docker.io containerd busybox-static
+
 CROSS_TARGETS := linux/arm64 darwin/arm64 darwin/amd64 windows/amd64
 
 # The race detector needs cgo, and so a C compiler with the C library's headers.
 RACE = $(shell echo 'int main(){}' | $$($(GO) env CC) -include stdlib.h -fsyntax-only -x c - 2>/dev/null && echo -race)
 
-.PHONY: build install test test-srt test-packages cross lint lint-contrib demo stress fuzz bench clean
+.PHONY: build install test test-real test-srt test-packages cross lint lint-contrib demo stress fuzz bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/postern ./cmd/postern
@@ -28,9 +37,16 @@ build:
 install: build
 	install -D -m 755 bin/postern $(DESTDIR)$(PREFIX)/bin/postern
 
-test: SHELL := bash
+test test-real: SHELL := bash
 test: test-packages
 	@set -o pipefail; CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE) -count=1 -timeout 60m -v ./... | awk -f .ci/skips-and-failures.awk
+
+# The tests that need a large outside program: other kernels under QEMU, Docker,
+# podman and Wine. One package runs at a time, since each can fill a small machine.
+test-real: TEST_PROGRAMS := $(REAL_PROGRAMS)
+test-real: test-packages
+	@.ci/unpack-packages $(REAL_UNPACKED) || echo "Some tests will be skipped: they need Debian's $(REAL_UNPACKED)"
+	@set -o pipefail; CGO_ENABLED=0 $(GO) test -tags real -p 1 -count=1 -timeout 60m -v ./internal/test/real/... | awk -f .ci/skips-and-failures.awk
 
 # The same settings and commands under real srt and postern, and their start-up
 # times. With CI set, a missing program is a failure and not a skip.
@@ -58,11 +74,11 @@ cross:
 		echo "$$target"; \
 		export CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/}; \
 		$(GO) build -trimpath -o bin/$$GOOS-$$GOARCH/ ./cmd/postern; \
-		$(GO) vet ./...; \
+		$(GO) vet -tags real ./...; \
 	done
 
 lint: $(GOLANGCI_LINT) lint-contrib
-	$(GO) vet ./...
+	$(GO) vet -tags real ./...
 	$(GOLANGCI_LINT) run ./...
 
 # The manifests' check is a module of its own, to keep Kubernetes out of go.mod.
