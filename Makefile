@@ -46,6 +46,7 @@ test: test-packages
 test-real: TEST_PROGRAMS := $(REAL_PROGRAMS)
 test-real: test-packages
 	@.ci/unpack-packages $(REAL_UNPACKED) || echo "Some tests will be skipped: they need Debian's $(REAL_UNPACKED)"
+	@$(GO) mod download # other systems' too, since the tests build for them with no network
 	@set -o pipefail; CGO_ENABLED=0 $(GO) test -tags real -p 1 -count=1 -timeout 60m -v ./internal/test/real/... | awk -f .ci/skips-and-failures.awk
 
 # The same settings and commands under real srt and postern, and their start-up
