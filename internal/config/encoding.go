@@ -1,37 +1,24 @@
 package config
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/postern/postern/internal/textfile"
 )
 
-var (
-	errNotText = errors.New("not UTF-8 or UTF-16 text")
-	errNotUTF8 = errors.New("bytes in an unknown encoding; save the file as UTF-8")
-)
+var errNotUTF8 = errors.New("bytes in an unknown encoding; save the file as UTF-8")
 
 // decode returns data as UTF-8 with \n line ends and no byte order marks.
 //
 // Bytes of a legacy code page become utf8.RuneError, harmless in a comment and
 // refused elsewhere: a guess at the code page could turn one host into another.
 func decode(data []byte) (string, error) {
-	text := string(data)
-	if order := utf16Order(data); order != nil {
-		if len(data)%2 != 0 {
-			return "", errNotText
-		}
-		text = fromUTF16(data, order)
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return "", err
 	}
-	if strings.Contains(text, "\x00") {
-		return "", errNotText
-	}
-	text = strings.TrimSuffix(text, "\x1a") // the end-of-file mark of DOS tools
-	text = strings.ReplaceAll(text, "\r\n", "\n")
-
 	var clean strings.Builder
 	clean.Grow(len(text))
 	for i, r := range text {
@@ -46,40 +33,6 @@ func decode(data []byte) (string, error) {
 		}
 	}
 	return clean.String(), nil
-}
-
-func fromUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
-}
-
-// utf16Order returns the byte order of UTF-16 data, and nil for other data.
-// Without a mark, the zero halves of ASCII characters give it away.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}):
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
-		return binary.BigEndian
-	}
-	var ascii [2]int
-	for i := 0; i+1 < len(data); i += 2 {
-		for half := range ascii {
-			if b := data[i+half]; data[i+1-half] == 0 && b >= '\t' && b < utf8.RuneSelf {
-				ascii[half]++
-			}
-		}
-	}
-	switch {
-	case max(ascii[0], ascii[1])*16 <= len(data): // too few: at most a stray zero byte
-		return nil
-	case ascii[0] > ascii[1]:
-		return binary.LittleEndian
-	}
-	return binary.BigEndian
 }
 
 // isLineEnd agrees with YAML on what ends a line.

@@ -30,7 +30,7 @@ func TestConfigsAsSaved(t *testing.T) {
 		"CR":                strings.ReplaceAll(clean, "\n", "\r"),
 		"BOM":               "\ufeff" + clean,
 		"UTF-16LE":          inUTF16("\ufeff"+clean, binary.LittleEndian),
-		"UTF-16BE, no BOM":  inUTF16(clean, binary.BigEndian),
+		"UTF-16BE":          inUTF16("\ufeff"+clean, binary.BigEndian),
 		"no-break spaces":   strings.ReplaceAll(clean, " ", "\u00a0"),
 		"tabs":              strings.ReplaceAll(clean, " ", "\t"),
 		"trailing blanks":   strings.ReplaceAll(clean, "\n", "\u00a0\t\n\t\n"),
@@ -66,9 +66,9 @@ func savedList(t *rapid.T, texts []string) string {
 	text = strings.TrimSuffix(text, pick("last line end", "", end))
 	switch pick("encoding", "UTF-8", "UTF-16LE", "UTF-16BE") {
 	case "UTF-16LE":
-		return inUTF16(text, binary.LittleEndian)
+		return inUTF16("\ufeff"+text, binary.LittleEndian)
 	case "UTF-16BE":
-		return inUTF16(text, binary.BigEndian)
+		return inUTF16("\ufeff"+text, binary.BigEndian)
 	}
 	return text
 }

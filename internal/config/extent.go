@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/postern/postern/internal/textfile"
 )
 
 const (
@@ -12,7 +14,7 @@ const (
 	maxDepth = 32
 	// maxAliased bounds the bytes that a document's aliases stand for, so that a
 	// small file cannot cost more than the largest.
-	maxAliased = maxFileSize
+	maxAliased = textfile.MaxPolicy
 )
 
 var errTooDeep = errors.New("lists, mappings or aliases are nested too deeply; a setting takes a value or a list of values")

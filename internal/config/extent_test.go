@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/postern/postern/internal/textfile"
 )
 
 func TestADocumentPastALimitIsRefused(t *testing.T) {
@@ -18,7 +20,7 @@ func TestADocumentPastALimitIsRefused(t *testing.T) {
 		{"allow: &a [*a]", "nested too deeply"},
 		{laughs, "aliases expand to more than 16 MiB"},
 		{`allow: [&a "` + strings.Repeat("a.test,", 10_000) + `"` + strings.Repeat(", *a", 10_000) + "]", "aliases expand"},
-		{strings.Repeat("#", maxFileSize+1), "larger than 16 MiB"},
+		{strings.Repeat("#", textfile.MaxPolicy+1), "larger than 16 MiB"},
 	} {
 		if _, err := (input{config: c.config}).load(t); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), "c.yaml") {
 			t.Errorf("%.30q: got %v, want %q", c.config, err, c.want)

@@ -1,17 +1,10 @@
 package config
 
 import (
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
-)
 
-// maxFileSize holds 100,000 long rules in UTF-16, and ends the reading of an
-// endless device or pipe.
-const maxFileSize = 16 << 20
+	"github.com/postern/postern/internal/textfile"
+)
 
 // readFile returns the content of the file that named names, and that file as
 // a source of further values.
@@ -20,12 +13,8 @@ func readFile(named value) ([]byte, source, error) {
 	if err != nil {
 		return nil, source{}, err
 	}
-	data, err := readBounded(path)
+	data, err := textfile.Read(path, textfile.MaxPolicy)
 	if err != nil {
-		// A PathError would repeat the path unquoted.
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err
-		}
 		return nil, source{}, named.errorf("cannot read %q: %w", path, err)
 	}
 	file := source{name: path, dir: filepath.Dir(path), home: named.source.home}
@@ -35,17 +24,4 @@ func readFile(named value) ([]byte, source, error) {
 		file.dir = ""
 	}
 	return data, file, nil
-}
-
-func readBounded(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("it is larger than %d MiB", maxFileSize>>20)
-	}
-	return data, err
 }

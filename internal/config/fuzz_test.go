@@ -41,7 +41,7 @@ func FuzzDocument(f *testing.F) {
 		if err != nil && (!strings.HasPrefix(err.Error(), "c.yaml") || strings.ContainsAny(err.Error(), "\x1b\r")) {
 			t.Fatalf("error %q", err)
 		}
-		if !utf8.Valid(data) || utf16Order(data) != nil {
+		if !utf8.Valid(data) || strings.ContainsAny(string(data), "\x00\ufeff") {
 			return
 		}
 		wide, _ := binary.Append([]byte{0xFF, 0xFE}, binary.LittleEndian, utf16.Encode([]rune(string(data))))

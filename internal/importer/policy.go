@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/textfile"
 )
 
 // maxShown bounds how much of the input a message repeats.
@@ -87,9 +87,9 @@ func show(word string) string {
 }
 
 func readText(path string) (text string, err error) {
-	data, err := config.ReadFile(path)
+	data, err := textfile.Read(path, textfile.MaxPolicy)
 	if err == nil {
-		text, err = config.Decode(data)
+		text, err = textfile.Decode(data)
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err

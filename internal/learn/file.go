@@ -12,6 +12,7 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/textfile"
 )
 
 // maxLinks ends a loop of symbolic links, where Linux would.
@@ -61,7 +62,7 @@ func (f *File) open() error {
 		}
 		writable.Close()
 		f.info = info
-		if f.data, err = config.ReadFile(f.path); err != nil {
+		if f.data, err = textfile.Read(f.path, textfile.MaxPolicy); err != nil {
 			return err
 		}
 	}
@@ -119,7 +120,7 @@ func (f *File) Edited() bool {
 // Save writes what [Open] read and then the lesson, atomically. It leaves the
 // file alone if that is what it holds.
 func (f *File) Save(lesson Lesson) error {
-	old, _ := config.Decode(f.data) // Open has parsed it
+	old, _ := textfile.Decode(f.data) // Open has parsed it
 	lines := lesson.lines(old)
 	switch {
 	case f.info == nil:
@@ -128,7 +129,7 @@ func (f *File) Save(lesson Lesson) error {
 		lines = append([]string{"", "# Added by postern learn."}, lines...)
 	}
 	if len(lines) > 0 || f.Edited() {
-		if err := f.replace(config.AppendLines(f.data, lines)); err != nil {
+		if err := f.replace(textfile.AppendLines(f.data, lines)); err != nil {
 			return f.failed(err)
 		}
 	}

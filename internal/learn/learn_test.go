@@ -130,14 +130,14 @@ func TestFileKeepsItsForm(t *testing.T) {
 		return out
 	}
 	for old, want := range map[string]string{
-		"":                       "new.test\n",
-		"\ufeff":                 "\ufeffnew.test\n",
-		"z.test # caf\xe9":       "z.test # caf\xe9\n" + added,
-		"\ufeffz.test\r\n":       "\ufeffz.test\r\n" + ends("\r\n", added),
-		"z.test\r":               "z.test\r" + ends("\r", added),
-		"z.test\r\n\x1a":         "z.test\r\n" + ends("\r\n", added) + "\x1a",
-		wide("\x00%c", "z.test"): wide("\x00%c", "z.test\n"+added),
+		"":                 "new.test\n",
+		"\ufeff":           "\ufeffnew.test\n",
+		"z.test # caf\xe9": "z.test # caf\xe9\n" + added,
+		"\ufeffz.test\r\n": "\ufeffz.test\r\n" + ends("\r\n", added),
+		"z.test\r":         "z.test\r" + ends("\r", added),
+		"z.test\r\n\x1a":   "z.test\r\n" + ends("\r\n", added) + "\x1a",
 
+		"\xfe\xff" + wide("\x00%c", "z.test"):     "\xfe\xff" + wide("\x00%c", "z.test\n"+added),
 		"\xff\xfe" + wide("%c\x00", "z.test\r\n"): "\xff\xfe" + wide("%c\x00", ends("\r\n", "z.test\n"+added)),
 	} {
 		t.Chdir(t.TempDir())

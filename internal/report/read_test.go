@@ -45,7 +45,7 @@ func TestOtherFormsOfALogGiveTheSameReport(t *testing.T) {
 		{"CRLF and blank lines", strings.ReplaceAll(log, "\n", "\r\n\r\n"), ""},
 		{"byte order mark", "\ufeff" + log, ""},
 		{"UTF-16", asUTF16(binary.LittleEndian, "\ufeff"+log), ""},
-		{"UTF-16 without a mark", asUTF16(binary.BigEndian, log), ""},
+		{"UTF-16BE", asUTF16(binary.BigEndian, "\ufeff"+log), ""},
 		{"no final newline", strings.TrimSpace(log), ""},
 		{"unknown field", strings.ReplaceAll(log, `"run"`, `"new":{"a":[1]},"run"`), ""},
 		{"unknown event", `{"v":1,"event":"new","port":"any"}` + "\n" + log, ""},

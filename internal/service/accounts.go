@@ -5,12 +5,11 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/postern/postern/internal/textfile"
 )
 
 // accounts are the digests of the logins that clients may use. Nil demands none.
@@ -31,7 +30,7 @@ func (a accounts) match(user, password string) bool {
 
 // readAccounts quotes the file in no error, nor a path that may be a password.
 func readAccounts(path string) (a accounts, err error) {
-	data, err := readBounded(path, maxAccountsFile)
+	data, err := textfile.Read(path, maxAccountsFile)
 	switch {
 	case err != nil && strings.Contains(path, ":"):
 		return nil, fmt.Errorf("--client-credentials takes a file that holds USER:PASSWORD, and cannot read this one: %w", err)
@@ -45,10 +44,13 @@ func readAccounts(path string) (a accounts, err error) {
 }
 
 func parseAccounts(text string) (a accounts, err error) {
+	if text, err = textfile.Decode([]byte(text)); err != nil {
+		return nil, err
+	}
 	number := 0
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+	for line := range strings.Lines(text) {
 		number++
-		if line = strings.Trim(line, " \t\r\n"); line == "" || line[0] == '#' {
+		if line = strings.Trim(line, " \t\n"); line == "" || line[0] == '#' {
 			continue
 		}
 		switch user, password, _ := strings.Cut(line, ":"); {
@@ -66,20 +68,4 @@ func parseAccounts(text string) (a accounts, err error) {
 		return nil, errors.New("the file holds no USER:PASSWORD")
 	}
 	return a, nil
-}
-
-// readBounded leaves the path out of its errors.
-func readBounded(path string, limit int) (data []byte, err error) {
-	f, err := os.Open(path)
-	if err == nil {
-		defer f.Close()
-		data, err = io.ReadAll(io.LimitReader(f, int64(limit)+1))
-	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, pathErr.Err
-	}
-	if len(data) > limit {
-		return nil, fmt.Errorf("it is larger than %d MiB", limit>>20)
-	}
-	return data, err
 }

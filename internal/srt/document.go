@@ -12,7 +12,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/textfile"
 )
 
 // An object is a JSON object whose keys are being taken one by one. Decoding
@@ -26,13 +26,11 @@ type object struct {
 
 // parseDocument also takes the encodings that Windows editors save.
 func parseDocument(data []byte) (*object, error) {
-	if !json.Valid(data) {
-		text, err := config.Decode(data)
-		if err != nil {
-			return nil, err
-		}
-		data = []byte(text)
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, err
 	}
+	data = []byte(text)
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, errors.New("it is empty")
 	}

@@ -8,12 +8,13 @@ import (
 	"os"
 	"sync"
 
+	"github.com/postern/postern/internal/textfile"
 	"github.com/postern/postern/sandbox"
 )
 
 const (
 	// maxLine is as much as a settings file may hold.
-	maxLine = 16 << 20
+	maxLine = textfile.MaxPolicy
 	// readSize is a pipe's capacity, and holds any datagram.
 	readSize = 64 << 10
 	// maxEarlyReads keeps a writer that never pauses from holding up the start.

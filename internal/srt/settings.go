@@ -11,7 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/textfile"
 )
 
 // Version is the release of srt that this package follows.
@@ -41,9 +41,9 @@ func Load(name, home string) (*Settings, error) {
 			return &Settings{}, nil
 		}
 	}
-	data, err := config.ReadFile(path)
+	data, err := textfile.Read(path, textfile.MaxPolicy)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the settings: %w", err)
+		return nil, fmt.Errorf("cannot read the settings in %q: %w", path, err)
 	}
 	s, err := Parse(data)
 	if err != nil {

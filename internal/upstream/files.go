@@ -1,19 +1,15 @@
 package upstream
 
 import (
-	"bytes"
+	"cmp"
 	"crypto/x509"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"strings"
 	"sync"
-	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/postern/postern/internal/textfile"
 	"github.com/postern/postern/internal/upstream/kerberos"
 )
 
@@ -35,23 +31,11 @@ func ReadFiles(credentials, ca string) (f Files, err error) {
 	return f, nil
 }
 
-// readFile leaves the path out of its errors: it may be a password, given by mistake.
-func readFile(path string) (data []byte, err error) {
+func readFile(path string) ([]byte, error) {
 	if path == "" {
 		return nil, nil
 	}
-	f, err := os.Open(path)
-	if err == nil {
-		defer f.Close()
-		data, err = io.ReadAll(io.LimitReader(f, maxFile+1))
-	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, pathErr.Err
-	}
-	if len(data) > maxFile {
-		return nil, fmt.Errorf("it is larger than %d MiB", maxFile>>20)
-	}
-	return data, err
+	return textfile.Read(path, maxFile)
 }
 
 // Use gives the proxies the files' credentials, which replace those in a URL,
@@ -67,15 +51,15 @@ func (r *Router) Use(f Files) error {
 		}
 	}
 	if f.CA != nil {
-		if !addCertificates(x509.NewCertPool(), f.CA) {
-			return errors.New("--upstream-ca: the file holds no certificate, in PEM or DER")
+		if err := addCertificates(x509.NewCertPool(), f.CA); err != nil {
+			return fmt.Errorf("--upstream-ca: %w", err)
 		}
 		roots := sync.OnceValue(func() *x509.CertPool { // the system's take long to load
 			pool, err := x509.SystemCertPool()
 			if err != nil {
 				pool = x509.NewCertPool()
 			}
-			addCertificates(pool, f.CA)
+			_ = addCertificates(pool, f.CA) // checked above
 			return pool
 		})
 		for _, p := range r.Proxies() {
@@ -96,18 +80,29 @@ func (r *Router) UseKerberos(environ []string, dial kerberos.Dial) {
 	}
 }
 
-func addCertificates(pool *x509.CertPool, data []byte) bool {
+func addCertificates(pool *x509.CertPool, data []byte) error {
 	certificates, _ := x509.ParseCertificates(data) // DER, as Windows exports it
 	for _, c := range certificates {
 		pool.AddCert(c)
 	}
-	return len(certificates) > 0 || pool.AppendCertsFromPEM([]byte(decode(data)))
+	if len(certificates) > 0 {
+		return nil
+	}
+	text, err := textfile.Decode(data)
+	if !pool.AppendCertsFromPEM([]byte(text)) {
+		return cmp.Or(err, errors.New("the file holds no certificate, in PEM or DER"))
+	}
+	return nil
 }
 
 // parseCredentials takes the password literally. No error quotes the file.
 func parseCredentials(data []byte) (user, password string, err error) {
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return "", "", err
+	}
 	var lines []string
-	for line := range strings.FieldsFuncSeq(decode(data), func(r rune) bool { return r == '\n' || r == '\r' }) {
+	for line := range strings.SplitSeq(text, "\n") {
 		if line = strings.Trim(line, " \t"); line != "" && line[0] != '#' {
 			lines = append(lines, line)
 		}
@@ -121,7 +116,7 @@ func parseCredentials(data []byte) (user, password string, err error) {
 	}
 	user, password, found := strings.Cut(line, ":")
 	switch {
-	case !utf8.ValidString(line) || strings.ContainsRune(line, 0):
+	case !utf8.ValidString(line):
 		return "", "", errors.New("the file is in an unknown encoding; save it as UTF-8")
 	case !found || user == "":
 		return "", "", errors.New("want USER:PASSWORD, with a colon after the user")
@@ -129,25 +124,4 @@ func parseCredentials(data []byte) (user, password string, err error) {
 		return "", "", errors.New("want USER:PASSWORD, not a URL; the proxy's address goes in --upstream")
 	}
 	return strings.TrimRight(user, " \t"), password, nil
-}
-
-// decode undoes what Windows editors and PowerShell do to text that starts in ASCII.
-func decode(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2 || len(data)%2 != 0:
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || data[1] == 0:
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}) || data[0] == 0:
-		order = binary.BigEndian
-	}
-	text := string(data)
-	if order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		text = string(utf16.Decode(units))
-	}
-	return strings.TrimPrefix(text, "\ufeff")
 }

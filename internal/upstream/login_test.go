@@ -174,18 +174,19 @@ func TestCredentialsFiles(t *testing.T) {
 		return string(data)
 	}
 	for text, want := range map[string]string{
-		"u:p":                                  "u|p",
-		"\ufeffCORP\\u:p@s:%41#é\r\n\r\n":      `CORP\u|p@s:%41#é`,
-		"# proxy\n  u@corp.test:a b \n":        "u@corp.test|a b",
-		"\"u:p \" \r\n":                        "u|p ",
-		"u:\"p\"":                              `u|"p"`,
-		wide(binary.LittleEndian, "\ufeffu:é"): "u|é",
-		wide(binary.BigEndian, "u:p\r\n"):      "u|p",
-		"":                                     "",
-		"u\nhunter2\n":                         "",
-		"hunter2":                              "",
-		"u:hunter2\xe9":                        "",
-		"http://u:hunter2@p.test:1":            "",
+		"u:p":                                   "u|p",
+		"\ufeffCORP\\u:p@s:%41#é\r\n\r\n":       `CORP\u|p@s:%41#é`,
+		"# proxy\n  u@corp.test:a b \n":         "u@corp.test|a b",
+		"\"u:p \" \r\n":                         "u|p ",
+		"u:\"p\"":                               `u|"p"`,
+		wide(binary.LittleEndian, "\ufeffu:é"):  "u|é",
+		wide(binary.BigEndian, "\ufeffu:p\r\n"): "u|p",
+		wide(binary.BigEndian, "u:hunter2"):     "",
+		"":                                      "",
+		"u\nhunter2\n":                          "",
+		"hunter2":                               "",
+		"u:hunter2\xe9":                         "",
+		"http://u:hunter2@p.test:1":             "",
 	} {
 		user, password, err := parseCredentials([]byte(text))
 		if (err != nil) != (want == "") || err == nil && user+"|"+password != want || strings.Contains(fmt.Sprint(err), "hunter2") {

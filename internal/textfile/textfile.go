@@ -1,0 +1,83 @@
+// Package textfile reads the files that people write for postern: within a
+// size, and in UTF-8 or, with a byte order mark, UTF-16. It repairs nothing.
+package textfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxPolicy is the size of the largest config, list or settings file. It also
+// ends the reading of an endless device or pipe.
+const MaxPolicy = 16 << 20
+
+// dosEnd is the end-of-file mark of DOS tools.
+const dosEnd = "\x1a"
+
+// Read returns the bytes of a file or pipe of at most limit bytes, a whole
+// number of MiB. Its errors leave out the path, which may be a password given
+// by mistake.
+func Read(path string, limit int) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, withoutPath(err)
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
+	switch {
+	case err != nil:
+		return nil, withoutPath(err)
+	case len(data) > limit:
+		return nil, fmt.Errorf("it is larger than %d MiB", limit>>20)
+	}
+	return data, nil
+}
+
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// NewReader returns r as UTF-8, less its byte order mark. Without a mark the
+// bytes pass as they are, valid or not.
+func NewReader(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// Decode returns data as [NewReader] does, with \n for every line end and
+// without the end-of-file mark of DOS tools. It refuses zero bytes.
+func Decode(data []byte) (string, error) {
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", err
+	}
+	if err := RefuseZeros(decoded); err != nil {
+		return "", err
+	}
+	text := strings.TrimSuffix(string(decoded), dosEnd)
+	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), nil
+}
+
+// RefuseZeros returns an error if the start of a decoded text has a zero byte,
+// as UTF-16 without a mark does. The error gives the command that converts it.
+func RefuseZeros(start []byte) error {
+	zero := bytes.IndexByte(start, 0)
+	if zero < 0 {
+		return nil
+	}
+	encoding := "UTF-16LE"
+	if zero%2 == 0 {
+		encoding = "UTF-16BE"
+	}
+	return fmt.Errorf("not UTF-8 or UTF-16 text: it has zero bytes; if it is UTF-16 without a byte order mark, convert it: iconv -f %s -t UTF-8 FILE > NEW", encoding)
+}
