@@ -6,9 +6,9 @@ import (
 	"io"
 	"net"
 	"strconv"
-	"syscall"
 
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/sockerr"
 	"github.com/postern/postern/internal/socks"
 )
 
@@ -102,11 +102,11 @@ func socksCode(err error) byte {
 	switch {
 	case errors.As(err, &denied):
 		return socks.NotAllowed
-	case errors.Is(err, syscall.ECONNREFUSED):
+	case errors.Is(err, sockerr.ConnectionRefused):
 		return socks.ConnectionRefused
-	case errors.Is(err, syscall.ENETUNREACH):
+	case errors.Is(err, sockerr.NetworkUnreachable):
 		return socks.NetworkUnreachable
-	case errors.Is(err, syscall.EHOSTUNREACH) || errors.As(err, &dnsErr) || isTimeout(err):
+	case errors.Is(err, sockerr.HostUnreachable) || errors.As(err, &dnsErr) || isTimeout(err):
 		return socks.HostUnreachable
 	}
 	return socks.GeneralFailure

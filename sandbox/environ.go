@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/internal/account"
+	"github.com/postern/postern/internal/envname"
 )
 
 const (
@@ -26,25 +27,33 @@ func environ(c *Cmd, as *account.Account) []string {
 
 // setenv returns env with settings in place of any of the same names.
 func setenv(env []string, settings ...string) []string {
-	env = slices.DeleteFunc(slices.Clone(env), func(kv string) bool {
-		name, _, _ := strings.Cut(kv, "=")
-		return slices.ContainsFunc(settings, func(s string) bool { return strings.HasPrefix(s, name+"=") })
-	})
-	return append(env, settings...)
+	env = slices.Clone(env)
+	for _, setting := range settings {
+		env = slices.DeleteFunc(env, func(kv string) bool { return nameOf(kv) == nameOf(setting) })
+		env = append(env, setting)
+	}
+	return env
+}
+
+// nameOf returns the name in NAME=value, in the spelling by which names are compared.
+func nameOf(kv string) string {
+	name, _, _ := strings.Cut(kv, "=")
+	return envname.Fold(name)
 }
 
 // commandEnv points env at the proxy at door. The variables that named the outer
 // proxy go, and with them its credentials.
 func (r *run) commandEnv(mode Mode, door string) []string {
 	env := slices.DeleteFunc(slices.Clone(r.env), func(kv string) bool {
-		name, _, _ := strings.Cut(kv, "=")
+		name := nameOf(kv)
 		return name == activeVariable || mode != Off && (strings.HasPrefix(name, "POSTERN_") || isProxyVariable(name))
 	})
 	if mode != Off {
 		for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"} {
-			env = append(env, name+"=http://"+door, strings.ToLower(name)+"=http://"+door)
+			env = setenv(env, strings.ToLower(name)+"=http://"+door, name+"=http://"+door)
 		}
-		env = setenv(append(env, "NO_PROXY="+noProxy, "no_proxy="+noProxy), r.trustEnv...)
+		env = setenv(env, "no_proxy="+noProxy, "NO_PROXY="+noProxy)
+		env = setenv(env, r.trustEnv...)
 	}
 	if mode == Seccomp {
 		// The resolver files are the host's. These bring glibc's lookups over TCP,
@@ -72,7 +81,7 @@ func isProxyVariable(name string) bool {
 
 func getenv(env []string, name string) string {
 	for _, kv := range slices.Backward(env) {
-		if value, ok := strings.CutPrefix(kv, name+"="); ok {
+		if value, ok := envname.Value(kv, name); ok {
 			return value
 		}
 	}
@@ -86,8 +95,7 @@ func unset(env, patterns []string) ([]string, error) {
 			return nil, fmt.Errorf("--unset-env: %q is not a pattern such as NAME or AWS_*", pattern)
 		}
 		env = slices.DeleteFunc(env, func(kv string) bool {
-			name, _, _ := strings.Cut(kv, "=")
-			matched, _ := path.Match(pattern, name)
+			matched, _ := path.Match(envname.Fold(pattern), nameOf(kv))
 			return matched
 		})
 	}

@@ -8,8 +8,9 @@ import (
 	"net"
 	"net/netip"
 	"sync"
-	"syscall"
 	"time"
+
+	"github.com/postern/postern/internal/sockerr"
 )
 
 // acceptRetry is the pause after accept fails, as for want of descriptors.
@@ -48,7 +49,7 @@ func (r *run) openPorts() error {
 			l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, port.Host)))
 			if err == nil {
 				p.listeners = append(p.listeners, l)
-			} else if addr.Is4() || errors.Is(err, syscall.EADDRINUSE) { // else the host has no IPv6
+			} else if addr.Is4() || errors.Is(err, sockerr.AddressInUse) { // else the host has no IPv6
 				return fmt.Errorf("--publish: %w", err)
 			}
 		}

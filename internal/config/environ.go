@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -13,10 +14,17 @@ const (
 	activeVariable = variablePrefix + "ACTIVE" // set by an outer postern; not a setting
 )
 
-// An environment holds HOME and postern's own variables. Blank ones are "".
+// An environment holds the home directory and postern's own variables. Blank ones are "".
 type environment map[string]string
 
-func (e environment) home() string { return e["HOME"] }
+func (e environment) home() string { return e[homeVariable()] }
+
+func homeVariable() string {
+	if runtime.GOOS == "windows" {
+		return "USERPROFILE"
+	}
+	return "HOME"
+}
 
 // readEnviron picks postern's variables from environ. It refuses a misspelling
 // of one, and leaves alone other names with the prefix, which scripts use for
@@ -32,7 +40,7 @@ func readEnviron(environ []string) (environment, error) {
 		if strings.TrimSpace(text) == "" {
 			text = ""
 		}
-		if name == "HOME" || slices.Contains(known, name) {
+		if name == homeVariable() || slices.Contains(known, name) {
 			env[name] = text
 		} else if text != "" && name != activeVariable {
 			if meant := meantVariable(name, known); meant != "" {

@@ -145,13 +145,13 @@ func parsePaths(v value) ([]string, error) {
 }
 
 func parsePath(v value) (string, error) {
-	switch rest, inHome := strings.CutPrefix(v.text, "~/"); {
+	switch rest, inHome := strings.CutPrefix(filepath.ToSlash(v.text), "~/"); {
 	case v.literal:
 		return "", v.errorf("want a path, not %s; quote it if that is the file's name", v.text)
 	case strings.TrimSpace(v.text) == "":
 		return "", v.want("a path")
 	case inHome && v.source.home == "":
-		return "", v.errorf("cannot expand %s: HOME is not set", show(v.text))
+		return "", v.errorf("cannot expand %s: %s is not set", show(v.text), homeVariable())
 	case inHome:
 		return filepath.Join(v.source.home, rest), nil
 	case v.source.dir == "" || filepath.IsAbs(v.text):

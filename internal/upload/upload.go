@@ -9,8 +9,9 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
+
+	"github.com/postern/postern/internal/sockerr"
 )
 
 // grace bounds the wait for a reader that is held up by its own client.
@@ -36,7 +37,7 @@ func (w *Watch) Wrote(err error) {
 	if err == nil || !w.active.Load() || errors.Is(err, net.ErrClosed) {
 		return
 	}
-	if errors.Is(err, syscall.ECONNRESET) {
+	if errors.Is(err, sockerr.ConnectionReset) {
 		w.reset.Store(new(err))
 	}
 	select {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/envname"
 )
 
 // Router picks the way to a destination. The zero Router always goes direct.
@@ -63,7 +64,7 @@ func fromEnviron(environ []string, names ...string) (*Proxy, error) {
 func variable(environ []string, lower string) (name, value string) {
 	for _, name := range []string{lower, strings.ToUpper(lower)} {
 		for _, kv := range environ {
-			if v, ok := strings.CutPrefix(kv, name+"="); ok {
+			if v, ok := envname.Value(kv, name); ok {
 				value = strings.TrimSpace(v)
 			}
 		}

@@ -1,0 +1,2 @@
+// Package wine tests the Windows build of postern under Wine.
+package wine
