@@ -29,7 +29,7 @@ CROSS_TARGETS := linux/arm64 darwin/arm64 darwin/amd64 windows/amd64
 # The race detector needs cgo, and so a C compiler with the C library's headers.
 RACE = $(shell echo 'int main(){}' | $$($(GO) env CC) -include stdlib.h -fsyntax-only -x c - 2>/dev/null && echo -race)
 
-.PHONY: build install test test-real test-srt test-packages cross lint lint-contrib demo stress fuzz bench clean
+.PHONY: build install test test-real test-srt test-packages bumping-squid cross lint lint-contrib demo stress fuzz bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/postern ./cmd/postern
@@ -38,7 +38,7 @@ install: build
 	install -D -m 755 bin/postern $(DESTDIR)$(PREFIX)/bin/postern
 
 test test-real: SHELL := bash
-test: test-packages
+test: test-packages bumping-squid
 	@set -o pipefail; CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE) -count=1 -timeout 60m -v ./... | awk -f .ci/skips-and-failures.awk
 
 # The tests that need a large outside program: other kernels under QEMU, Docker,
@@ -57,10 +57,11 @@ test-srt: test-packages
 	CI=1 CGO_ENABLED=0 $(GO) test ./internal/conformance -run '^TestSrtDifferential$$' -bench '^BenchmarkSrt' -benchtime 15x -srt $(SRT_DIR)/node_modules
 
 # Tests look for programs in the system's directories only, so this does too.
+SYSTEM_PATH := /usr/bin:/bin:/usr/local/bin:/usr/sbin:/sbin:/usr/local/sbin
 test-packages:
 	@missing=; \
 	for pair in $(TEST_PROGRAMS); do \
-		(PATH=/usr/bin:/bin:/usr/local/bin:/usr/sbin:/sbin:/usr/local/sbin; command -v "$${pair%:*}" >/dev/null) || \
+		(PATH=$(SYSTEM_PATH); command -v "$${pair%:*}" >/dev/null) || \
 			missing="$$missing $${pair#*:}"; \
 	done; \
 	[ -n "$$missing" ] || exit 0; \
@@ -68,6 +69,12 @@ test-packages:
 		.ci/install-packages $$missing && exit 0; \
 	fi; \
 	echo "Some tests will be skipped. To run them: sudo apt-get install$$missing"
+
+# One test needs Squid's OpenSSL build, whose installation would remove the plain one.
+bumping-squid: test-packages
+	@if PATH=$(SYSTEM_PATH) squid -v 2>/dev/null | grep -q -e --with-gnutls && ! PATH=$(SYSTEM_PATH) squid -v | grep -q -e --with-openssl; then \
+		.ci/unpack-packages squid-openssl || echo "One test will be skipped: it needs Debian's squid-openssl"; \
+	fi
 
 # Other systems are built and vetted, tests included, but not run.
 cross:

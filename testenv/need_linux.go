@@ -3,29 +3,53 @@ package testenv
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 )
 
-// debianPackages names the package of each program that is not called after it.
-var debianPackages = map[string]string{
-	"bwrap":     "bubblewrap",
-	"ip":        "iproute2",
-	"ip6tables": "iptables",
-	"java":      "default-jdk-headless",
-	"javac":     "default-jdk-headless",
-	"nft":       "nftables",
-	"node":      "nodejs",
-	"ssh":       "openssh-client",
-	"sshd":      "openssh-server",
+// debianPackages lists the programs of each package that are not called after it.
+var debianPackages = map[string][]string{
+	"apparmor":             {"apparmor_parser"},
+	"binutils":             {"ld"},
+	"bubblewrap":           {"bwrap"},
+	"coreutils":            {"cat", "env", "false", "mkdir", "true"},
+	"dash":                 {"sh"},
+	"default-jdk-headless": {"java", "javac"},
+	"e2fsprogs":            {"mke2fs", "mkfs.ext4"},
+	"iproute2":             {"ip"},
+	"iptables":             {"ip6tables"},
+	"kmod":                 {"depmod", "modprobe"},
+	"krb5-admin-server":    {"kadmin.local"},
+	"krb5-kdc":             {"kdb5_util", "krb5kdc"},
+	"krb5-user":            {"kinit"},
+	"libc-bin":             {"getent"},
+	"mount":                {"umount"},
+	"nftables":             {"nft"},
+	"nginx-light":          {"nginx"},
+	"nodejs":               {"node"},
+	"openssh-client":       {"ssh", "ssh-agent", "ssh-keygen"},
+	"openssh-server":       {"sshd"},
+	"qemu-system-arm":      {"qemu-system-aarch64"},
+	"qemu-system-x86":      {"qemu-system-x86_64"},
+	"ripgrep":              {"rg"},
+	"squid-openssl":        {"negotiate_kerberos_auth", "negotiate_wrapper_auth", "security_file_certgen", "squid"},
+	"systemd":              {"systemd-analyze"},
+	"tinyproxy-bin":        {"tinyproxy"},
+	"util-linux":           {"nsenter", "prlimit", "setpriv", "unshare"},
+	"wine":                 {"wineserver"},
+	"xz-utils":             {"xz"},
+}
 
-	"systemd-analyze": "systemd",
-	"ssh-keygen":      "openssh-client",
-	"ssh-agent":       "openssh-client",
-	"apparmor_parser": "apparmor",
-	"setpriv":         "util-linux",
+func debianPackage(program string) string {
+	for pkg, programs := range debianPackages {
+		if slices.Contains(programs, program) {
+			return pkg
+		}
+	}
+	return program
 }
 
 // Need returns the path of a system-wide program. If there is none it skips
@@ -35,11 +59,7 @@ func Need(t testing.TB, program string) string {
 	needWorld(t)
 	path, ok := lookPath(program)
 	if !ok {
-		pkg := debianPackages[program]
-		if pkg == "" {
-			pkg = program
-		}
-		lack(t, "needs "+program+": sudo apt-get install "+pkg)
+		lack(t, "needs "+program+": sudo apt-get install "+debianPackage(program))
 	}
 	if program == "slirp4netns" {
 		tun, err := os.OpenFile(tunDevice, os.O_RDWR, 0)

@@ -46,7 +46,11 @@ func newSquid(t *testing.T, c squidConfig, origins ...*testenv.Origin) *squid {
 	q.url = "http://" + q.addr
 	// The service name keeps apart the shared memory of Squids that run together.
 	service := "s" + strings.ToLower(rand.Text()[:12])
-	cmd := testenv.Ordinary.Command(t, "squid", "-N", "-n", service, "-f", dir+"/squid.conf")
+	program, certgen := "squid", ""
+	if c.bump {
+		program, certgen = bumpingSquid(t)
+	}
+	cmd := testenv.Ordinary.Command(t, program, "-N", "-n", service, "-f", dir+"/squid.conf")
 	t.Cleanup(func() {
 		segments, _ := filepath.Glob("/dev/shm/" + service + "-*")
 		for _, segment := range segments {
@@ -67,7 +71,7 @@ func newSquid(t *testing.T, c squidConfig, origins ...*testenv.Origin) *squid {
 		q.caFile = q.certify(t)
 		port += fmt.Sprintf(" ssl-bump tls-cert=%s tls-key=%s/ca.key\nsslcrtd_program %s\nsslcrtd_children 1\n"+
 			"acl first at_step SslBump1\nssl_bump peek first\nssl_bump bump all\ntls_outgoing_options cafile=%s",
-			q.caFile, dir, squidHelper(t, "security_file_certgen"), envValue(cmd, "SSL_CERT_FILE"))
+			q.caFile, dir, certgen, envValue(cmd, "SSL_CERT_FILE"))
 	}
 	var login string
 	for _, scheme := range c.schemes {
@@ -108,6 +112,20 @@ http_access allow all
 `, port, login, q.name, writeFile(t, dir+"/hosts", hosts), dir, c.rules))
 	startDaemon(t, cmd, machine.IPv4.String()+":3128", dir+"/cache.log")
 	return q
+}
+
+// bumpingSquid returns a Squid that can sign tunnels again, and its helper. Only
+// the OpenSSL build can, and Debian cannot install that beside its plain one.
+func bumpingSquid(t *testing.T) (program, certgen string) {
+	t.Helper()
+	if built := testenv.Run(t, testenv.Root.Command(t, "squid", "-v")); strings.Contains(built.Stdout, "--with-openssl") {
+		return "squid", squidHelper(t, "security_file_certgen")
+	}
+	// Copies, since the ordinary user may not reach the cache.
+	unpacked := func(file string) string {
+		return writeProgram(t, filepath.Base(file), readFile(t, testenv.Unpacked(t, "squid-openssl", file)))
+	}
+	return unpacked("usr/sbin/squid"), unpacked("usr/lib/squid/security_file_certgen")
 }
 
 func squidHelper(t *testing.T, name string) string {
