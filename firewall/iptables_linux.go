@@ -1,7 +1,6 @@
 package firewall
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -36,16 +35,28 @@ func (c Capture) IPTables(path string) error {
 				name = "iptables"
 			}
 			tables := c.tables(f)
-			err := restore(path, name, tables)
-			if err != nil {
-				if name += "-legacy"; restore(path, name, tables) != nil {
-					return err
+			if err := restore(path, name, tables); err != nil {
+				name += "-legacy"
+				if legacyErr := restore(path, name, tables); legacyErr != nil {
+					return bothFailed(err, legacyErr)
 				}
 			}
 			return readBack(path, name, tables)
 		})
 	}
 	return group.Wait()
+}
+
+// bothFailed keeps what the legacy back end said, which may name a module to load.
+// That it is not installed is no cause: the default one should have worked.
+func bothFailed(err, legacyErr error) error {
+	if errors.Is(legacyErr, program.ErrMissing) {
+		return err
+	}
+	if errors.Is(err, program.ErrMissing) {
+		return legacyErr
+	}
+	return fmt.Errorf("%w; %w", err, legacyErr)
 }
 
 func (c Capture) tables(f Family) []*table {
@@ -165,8 +176,18 @@ func run(path, input, name string, args ...string) (string, error) {
 	cmd.Stdin = strings.NewReader(input)
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		said, _, _ := bytes.Cut(bytes.TrimSpace(exit.Stderr), []byte("\n"))
-		return "", fmt.Errorf("%s: %s", name, cmp.Or(string(said), exit.Error()))
+		return "", fmt.Errorf("%s: %s", name, cmp.Or(complaint(string(exit.Stderr)), exit.Error()))
 	}
 	return string(out), err
+}
+
+// complaint returns the first line of iptables' own. The legacy back end may run
+// modprobe before that, which in a user namespace fails whatever the cause.
+func complaint(stderr string) string {
+	for line := range strings.Lines(stderr) {
+		if line = strings.TrimSpace(line); line != "" && !strings.HasPrefix(line, "modprobe:") {
+			return line
+		}
+	}
+	return ""
 }

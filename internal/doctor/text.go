@@ -68,12 +68,20 @@ func (p *page) facts(f host.Facts) {
 		p.entry("AppArmor", "enforces the profile "+f.AppArmorProfile)
 	}
 	p.entry("sysctls at 0", f.ZeroSysctls...)
+	if f.PtraceScope > 1 {
+		p.entry("Yama", fmt.Sprint("ptrace_scope is ", f.PtraceScope))
+	}
+	if f.ModulesDisabled {
+		p.entry("modules", "no more can be loaded")
+	}
 	switch abi := f.LandlockABI; {
 	case f.OS != "linux":
 	case abi == nil:
 		p.entry("Landlock", "unknown: the process that asked got no answer")
 	case *abi == 0:
-		p.entry("Landlock", "not available")
+		p.entry("Landlock", "not available, so no mode can limit writes, as --allow-write and the profiles do")
+	case *abi < host.LandlockForWrites:
+		p.entry("Landlock", fmt.Sprintf("ABI %d, so mode seccomp cannot limit writes: that needs Linux 6.2", *abi))
 	default:
 		p.entry("Landlock", fmt.Sprint("ABI ", *abi))
 	}

@@ -24,8 +24,11 @@ func (f Failure) is(errnos ...unix.Errno) bool {
 func (f Failure) denied() bool  { return f.is(unix.EPERM, unix.EACCES) }
 func (f Failure) stalled() bool { return f.is(unix.ETIMEDOUT) }
 
+// says is for failures that have no errno, or share theirs with others of the step.
+func (f Failure) says(text string) bool { return strings.Contains(f.Err.Error(), text) }
+
 // killed reports a death by the signal that seccomp sends.
-func (f Failure) killed() bool { return strings.Contains(f.Err.Error(), "SIGSYS") }
+func (f Failure) killed() bool { return f.says("SIGSYS") }
 
 // likeAFilter reports whether this is how a seccomp filter refuses a call.
 func (f Failure) likeAFilter() bool { return f.denied() || f.is(unix.ENOSYS) || f.killed() }
@@ -64,6 +67,14 @@ func (f Facts) explain(failure Failure) finding {
 	case f.WSL == 1 && !failure.stalled():
 		return finding{"this is WSL 1, which has no Linux kernel", "to get one: wsl --set-version DISTRIBUTION 2"}
 	}
+	if found := f.explainStep(failure); found != (finding{}) {
+		return found
+	}
+	return f.explainRefusal(failure)
+}
+
+// explainStep knows what each step needs of the host.
+func (f Facts) explainStep(failure Failure) finding {
 	switch failure.Step {
 	case child.StepNamespaces:
 		return f.explainNamespaces(failure)
@@ -71,17 +82,52 @@ func (f Facts) explain(failure Failure) finding {
 		return f.explainCapabilities(failure)
 	case child.StepNFTables:
 		return f.explainNFTables(failure)
+	case child.StepIPTables:
+		return f.explainIPTables(failure)
 	case child.StepSlirp:
 		return f.explainSlirp(failure)
+	case child.StepFileRules:
+		return f.explainFileRules(failure)
 	case child.StepLandlock:
 		return f.explainLandlock(failure)
 	case child.StepFilter, child.StepRestrict:
 		return f.explainFilter(failure)
+	case child.StepProof:
+		return f.explainProof(failure)
 	}
-	if f.Seccomp && failure.likeAFilter() {
+	return finding{}
+}
+
+// mountSteps are the steps that mount something.
+var mountSteps = []child.Step{child.StepMounts, child.StepProc, child.StepFiles, child.StepSockets, child.StepKernel, child.StepFileRules}
+
+// explainRefusal names whatever confines this process, since that can refuse any
+// step. Filters answer EPERM as a rule, so EACCES points to AppArmor.
+func (f Facts) explainRefusal(failure Failure) finding {
+	filtered := f.Seccomp && failure.likeAFilter()
+	switch {
+	case f.AppArmorProfile != "" && (failure.is(unix.EACCES) || failure.is(unix.EPERM) && !filtered):
+		return finding{f.appArmorConfines(), seeAppArmorLog}
+	case filtered && slices.Contains(mountSteps, failure.Step):
+		return f.filterRefusesNamespaces()
+	case filtered:
 		return finding{cause: f.outerSandbox()}
 	}
 	return finding{}
+}
+
+// filterRefusesNamespaces names every call that mode netns and its file rules
+// need beyond a container's default profile.
+func (f Facts) filterRefusesNamespaces() finding {
+	if f.OuterPostern == "seccomp" {
+		return finding{cause: f.outerSandbox()}
+	}
+	return finding{
+		f.outerSandbox(),
+		"for mode netns: have the outer seccomp profile allow mount, umount2, open_tree, move_mount, mount_setattr, " +
+			"and clone with CLONE_NEWUSER, CLONE_NEWNS, CLONE_NEWNET and CLONE_NEWPID; " +
+			"in Docker or podman: --security-opt seccomp=contrib/docker/seccomp.json, a file of postern's source",
+	}
 }
 
 // outerSandbox says what is known of whoever put a seccomp filter on this process.
@@ -119,10 +165,8 @@ func (f Facts) explainNamespaces(failure Failure) finding {
 			"a limit on the number or depth of namespaces is reached",
 			"to raise it: see the sysctls user.max_*_namespaces, here or outside this container",
 		}
-	case f.Seccomp && f.OuterPostern == "seccomp" && failure.likeAFilter():
-		return finding{cause: f.outerSandbox()}
 	case f.Seccomp && (failure.likeAFilter() || failure.stalled()):
-		return finding{f.outerSandbox(), "for mode netns: have the outer seccomp profile allow mount, umount2, and clone with CLONE_NEWUSER"}
+		return f.filterRefusesNamespaces()
 	case failure.denied():
 		return f.explainAppArmor()
 	}
@@ -135,6 +179,8 @@ func (f Facts) explainCapabilities(failure Failure) finding {
 		return found
 	}
 	switch {
+	case f.Seccomp && failure.likeAFilter() && failure.Step == child.StepMounts:
+		return f.filterRefusesNamespaces()
 	case f.Seccomp && (failure.likeAFilter() || failure.stalled()):
 		return finding{cause: f.outerSandbox()}
 	case failure.denied():
@@ -143,35 +189,9 @@ func (f Facts) explainCapabilities(failure Failure) finding {
 	return finding{}
 }
 
-func (f Facts) explainAppArmor() finding {
-	switch {
-	case f.AppArmorProfile != "":
-		return finding{
-			"the AppArmor profile " + f.AppArmorProfile + " is enforced on this process",
-			"for mode netns: have that profile allow user namespaces and mounts",
-		}
-	case f.AppArmorRestricts && !f.privileged:
-		return finding{
-			"AppArmor takes the capabilities from user namespaces (kernel.apparmor_restrict_unprivileged_userns is 1)",
-			"to exempt postern alone: copy contrib/apparmor/postern from its source to /etc/apparmor.d, then: apparmor_parser -r /etc/apparmor.d/postern",
-		}
-	}
-	return finding{}
-}
-
-func (f Facts) explainNFTables(failure Failure) finding {
-	switch {
-	case failure.is(unix.ENOENT, unix.EOPNOTSUPP, unix.EPROTONOSUPPORT, unix.EAFNOSUPPORT, unix.EINVAL):
-		return finding{"the kernel offers no nftables redirect", "for capture: load the modules nf_tables, nft_chain_nat and nft_redir"}
-	case f.Seccomp && failure.likeAFilter():
-		return finding{f.outerSandbox(), "for capture: have the outer seccomp profile allow NETLINK_NETFILTER sockets"}
-	}
-	return finding{}
-}
-
 func (f Facts) explainSlirp(failure Failure) finding {
 	switch {
-	case !strings.Contains(failure.Err.Error(), tunDevice):
+	case !failure.says(tunDevice):
 		return finding{}
 	case f.Tun == TunMissing:
 		return finding{tunDevice + " is missing", "for mode slirp: modprobe tun, or in Docker: --device " + tunDevice}
@@ -181,32 +201,20 @@ func (f Facts) explainSlirp(failure Failure) finding {
 	return finding{tunDevice + " does not open, though its permissions allow it", "for mode slirp: modprobe tun, and check that /dev is not mounted nodev"}
 }
 
-func (f Facts) explainLandlock(failure Failure) finding {
-	switch {
-	case failure.is(unix.EOPNOTSUPP):
-		return finding{"Landlock is switched off", "for mode seccomp: add landlock to the kernel's boot parameter lsm="}
-	case failure.is(unix.E2BIG):
-		return finding{cause: "the limit of 16 nested Landlock sandboxes is reached"}
-	case failure.is(unix.ENOSYS) && !f.Seccomp:
-		return finding{"the kernel has no Landlock", "for mode seccomp: use Linux 5.13 or later, built with CONFIG_SECURITY_LANDLOCK"}
-	case failure.is(unix.ENOSYS): // which a filter answers too
-		return finding{
-			"the kernel has no Landlock, or an outer seccomp filter hides it",
-			"for mode seccomp: use Linux 5.13 or later, and have the outer seccomp profile allow the landlock_* calls",
-		}
-	case f.Seccomp && failure.likeAFilter():
-		return finding{f.outerSandbox(), "for mode seccomp: have the outer seccomp profile allow the landlock_* calls"}
-	}
-	return finding{}
-}
+const supervisorTaken = "an outer seccomp filter has a supervisor, and a process can have only one"
 
 // explainFilter is for the steps that install a seccomp filter, as every enforcing mode does.
 func (f Facts) explainFilter(failure Failure) finding {
 	switch {
 	case failure.is(unix.EBUSY) && f.OuterPostern == "seccomp":
 		return finding{cause: f.outerSandbox()}
+	case failure.is(unix.EBUSY) && f.WSL == 2:
+		return finding{
+			supervisorTaken + "; WSL 2 sets one up for mirrored networking",
+			`for mode seccomp: set networkingMode=NAT under [wsl2] in %UserProfile%\.wslconfig, then: wsl --shutdown`,
+		}
 	case failure.is(unix.EBUSY):
-		return finding{cause: "an outer seccomp filter has a supervisor, and a process can have only one"}
+		return finding{cause: supervisorTaken}
 	case failure.Step == child.StepFilter && failure.is(unix.EINVAL) && !f.Seccomp:
 		return finding{"the kernel has no seccomp user notification", "for mode seccomp: use Linux 5.13 or later, built with CONFIG_SECCOMP_FILTER"}
 	case f.Seccomp && (failure.likeAFilter() || failure.stalled()):

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -11,11 +12,13 @@ import (
 
 	"github.com/postern/postern/internal/child"
 	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/proof"
 )
 
 func TestCausesNeedEvidence(t *testing.T) {
 	const clone, mounts = child.StepNamespaces, child.StepMounts
 	noLimit := []string{"user.max_user_namespaces"}
+	noTable := errors.New("ip6tables-legacy-restore: unable to initialize table 'filter'")
 	for _, c := range []struct {
 		name          string
 		facts         Facts
@@ -30,20 +33,39 @@ func TestCausesNeedEvidence(t *testing.T) {
 		{"a limit does not give EPERM", Facts{ZeroSysctls: noLimit}, clone, unix.EPERM, "", ""},
 		{"nftables without memory", Facts{}, child.StepNFTables, unix.ENOMEM, "", ""},
 		{"a slow machine", Facts{GVisor: true}, clone, context.DeadlineExceeded, "", "--setup-timeout"},
+		{"Yama at 1 spares a parent", Facts{PtraceScope: 1}, child.StepProof, proof.ErrUnreadable, "", ""},
+		{"Yama at 2 spares CAP_SYS_PTRACE", Facts{PtraceScope: 2, mayTrace: true}, child.StepProof, proof.ErrUnreadable, "", ""},
+		{"Yama breaks no other proof", Facts{PtraceScope: 3}, child.StepProof, errors.New("a canary got through"), "", ""},
+		{"a module does not kill iptables", Facts{unloadedTables: []string{"ip_tables"}}, child.StepIPTables, errors.New("killed"), "", ""},
+		{"a missing path is not Landlock's fault", Facts{}, child.StepFileRules, os.NewSyscallError("landlock_add_rule", unix.ENOENT), "", ""},
 
+		{"Yama at 2", Facts{PtraceScope: 2}, child.StepProof, proof.ErrUnreadable, "ptrace_scope is 2", "ptrace_scope=1"},
+		{"Yama at 3", Facts{PtraceScope: 3, mayTrace: true}, child.StepProof, proof.ErrUnreadable, "ptrace_scope is 3", "reboot"},
+		{"no ptrace rule", Facts{AppArmorProfile: "ci"}, child.StepProof, proof.ErrUnreadable, "profile ci", "ptrace peer=ci,"},
+		{"AppArmor at any step", Facts{AppArmorProfile: "ci", Seccomp: true}, child.StepListeners, unix.EACCES, "profile ci", "DENIED"},
+		{"Docker's profile denies mounts", Facts{AppArmorProfile: "docker-default"}, mounts, unix.EACCES, "docker-default", "apparmor=unconfined"},
+		{"ip6_tables", Facts{unloadedTables: []string{"ip6_tables"}}, child.StepIPTables, noTable, "ip6_tables is not loaded", "modprobe -a ip_tables"},
+		{"modules switched off", Facts{ModulesDisabled: true}, child.StepNFTables, unix.EOPNOTSUPP, "modules_disabled is 1", "modules-load.d"},
+		{"kernel upgraded", Facts{Kernel: "6.1.0", modulesGone: true}, child.StepNFTables, unix.ENOENT, "/lib/modules/6.1.0", "reboot"},
+		{"a container has no modules", Facts{Container: "docker", modulesGone: true}, child.StepNFTables, unix.ENOENT, "no nftables", "on the host: modprobe"},
+		{"file rules on an old kernel", Facts{}, child.StepFileRules, os.NewSyscallError("landlock_create_ruleset", unix.ENOSYS), "has no Landlock", "5.13"},
+		{"a filter without open_tree", Facts{Seccomp: true}, child.StepFileRules, os.NewSyscallError("open_tree", unix.EPERM), "filter", "open_tree, move_mount, mount_setattr"},
+		{"a filter without mount", Facts{Seccomp: true}, mounts, unix.EPERM, "filter", "--security-opt seccomp=contrib/docker/seccomp.json"},
 		{"limit", Facts{ZeroSysctls: noLimit, Seccomp: true}, clone, unix.ENOSPC, "max_user_namespaces is 0", "=15000"},
 		{"Debian's switch", Facts{ZeroSysctls: []string{"kernel.unprivileged_userns_clone"}}, clone, unix.EPERM, "switched off", "_clone=1"},
 		{"sandbox", Facts{Seccomp: true, ProxySet: "HTTPS_PROXY"}, clone, errors.New("killed by SIGSYS"), "HTTPS_PROXY is set", "CLONE_NEWUSER"},
 		{"Docker on Ubuntu", Facts{Seccomp: true, AppArmorRestricts: true, Container: "docker"}, clone, unix.EPERM, "inside docker", "profile"},
 		{"Ubuntu under a harmless filter", Facts{Seccomp: true, AppArmorRestricts: true}, mounts, unix.EACCES, "AppArmor", "contrib/apparmor"},
 		{"root on Ubuntu", Facts{AppArmorRestricts: true, privileged: true}, mounts, unix.EPERM, "may not be used", ""},
-		{"Docker's AppArmor profile", Facts{AppArmorProfile: "docker-default"}, mounts, unix.EACCES, "docker-default", "that profile"},
+		{"a profile denies mounts", Facts{AppArmorProfile: "ci"}, mounts, unix.EACCES, "profile ci", "that profile"},
 		{"WSL 1", Facts{WSL: 1}, clone, unix.EINVAL, "WSL 1", "--set-version"},
 		{"gVisor", Facts{GVisor: true}, mounts, unix.EPERM, "gVisor", "postern serve"},
 		{"iptables", Facts{}, child.StepIPTables, fmt.Errorf("x %w", program.ErrMissing), "iptables", "install iptables"},
 		{"old kernel", Facts{}, child.StepLandlock, unix.ENOSYS, "has no Landlock", "5.13"},
 		{"Landlock off", Facts{Seccomp: true}, child.StepLandlock, unix.EOPNOTSUPP, "switched off", "lsm="},
-		{"another supervisor", Facts{Seccomp: true, WSL: 2}, child.StepFilter, unix.EBUSY, "only one", ""},
+		{"another supervisor", Facts{Seccomp: true}, child.StepFilter, unix.EBUSY, "only one", ""},
+		{"WSL 2's supervisor", Facts{Seccomp: true, WSL: 2}, child.StepFilter, unix.EBUSY, "mirrored networking", "networkingMode=NAT"},
+		{"outer postern in WSL 2", Facts{Seccomp: true, WSL: 2, OuterPostern: "seccomp"}, child.StepFilter, unix.EBUSY, "outer postern", ""},
 		{"outer postern", Facts{Seccomp: true, OuterPostern: "seccomp"}, child.StepFilter, unix.EBUSY, "outer postern", ""},
 	} {
 		cause, remedies := c.facts.Diagnose([]Failure{{c.step, child.Fail(c.step, c.err)}})

@@ -23,14 +23,24 @@ type Facts struct {
 	AppArmorRestricts bool     `json:"apparmor_restricts_userns"` // unprivileged user namespaces lose their capabilities
 	AppArmorProfile   string   `json:"apparmor_profile"`          // the profile that is enforced on this process
 	ZeroSysctls       []string `json:"zero_sysctls"`              // settings that switch namespaces off
+	PtraceScope       int      `json:"ptrace_scope"`              // Yama's setting; 0 without Yama
+	ModulesDisabled   bool     `json:"modules_disabled"`          // the kernel loads no more modules
 
 	// LandlockABI is 0 without Landlock, and nil if the kernel was not asked:
 	// see [LandlockABI].
 	LandlockABI *int `json:"landlock_abi"`
 	Tun         Tun  `json:"tun"`
 
-	privileged bool // this process holds CAP_SYS_ADMIN
+	privileged  bool // this process holds CAP_SYS_ADMIN
+	mayTrace    bool // this process holds CAP_SYS_PTRACE
+	modulesGone bool // the kernel has modules, and their directory is missing
+	// unloadedTables are those of the modules ip_tables and ip6_tables that the kernel lacks now.
+	unloadedTables []string
 }
+
+// LandlockForWrites is the first version of Landlock that can limit writes without
+// the help of mounts: earlier ones let any file be truncated.
+const LandlockForWrites = 3
 
 // Tun is the state of /dev/net/tun.
 type Tun string

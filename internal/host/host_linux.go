@@ -3,6 +3,7 @@ package host
 import (
 	"errors"
 	"os"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,9 @@ func (f *Facts) inspectKernel() {
 	f.AppArmorProfile = appArmorProfile()
 	f.Tun = tunState()
 	f.privileged = caps.Effective().Has(unix.CAP_SYS_ADMIN)
+	f.mayTrace = caps.Effective().Has(unix.CAP_SYS_PTRACE)
+	f.PtraceScope, _ = strconv.Atoi(sysctl("kernel.yama.ptrace_scope"))
+	f.inspectModules()
 	for _, name := range []string{
 		"user.max_user_namespaces", "user.max_net_namespaces", "user.max_mnt_namespaces", "kernel.unprivileged_userns_clone",
 	} {

@@ -79,11 +79,14 @@ func Captured(outside netip.AddrPort) error {
 	return fmt.Errorf("a connection to %s did not reach the proxy: %w", outside, err)
 }
 
+// ErrUnreadable means that the kernel keeps the supervisor from the command's memory.
+var ErrUnreadable = errors.New("postern cannot read the addresses that the command connects to")
+
 // Refused shows that a supervisor can read where a connection is going: it then
 // refuses one to an address outside. Call it only after Unreachable.
 func Refused(outside netip.AddrPort) error {
 	if _, err := ask(outside); !errors.Is(err, unix.ECONNREFUSED) {
-		return fmt.Errorf("postern cannot read the addresses that the command connects to: a connection to %s was not refused", outside)
+		return fmt.Errorf("%w: a connection to %s was not refused", ErrUnreadable, outside)
 	}
 	return nil
 }
