@@ -16,6 +16,7 @@ import (
 
 func TestFilesLeaveNothingBehind(t *testing.T) {
 	each(t, func(t *testing.T, s setup) {
+		s.needWriteLimits(t)
 		w := newSite(t, s, "echo '#!/missing' >broken; chmod +x broken")
 		flags := "--allow-write ."
 		if s.hasNamespace() {
@@ -71,6 +72,7 @@ func TestFilesThatCannotBeEnforced(t *testing.T) {
 			for _, flags := range []string{"--deny-write a", "--allow-write . --deny-read ../out", "--profile workspace", "--profile strict"} {
 				w.refuses(flags, "mount namespace")
 			}
+			s.needWriteLimits(t)
 			shared := "/dev/shm/" + filepath.Base(filepath.Dir(w.root))
 			w.holds("--allow-write . --deny-write ../out --deny-write "+shared, `cannot 'echo x >../out/file'; cannot 'mkdir `+shared+` && rmdir `+shared+`'`)
 		})
@@ -85,7 +87,7 @@ func TestFilesWithOlderLandlock(t *testing.T) {
 			got := testenv.Run(t, withEnv(w.confined("--allow-write .", `
 can 'mkdir a && touch a/f && mv a/f f && rm -r a f'; cannot 'echo x >../out/file'
 cannot 'perl -e "truncate(q(../out/file), 0) or die"'`), "_POSTERN_LANDLOCK_ABI="+abi))
-			if s.hasNamespace() || abi == "3" {
+			if s.hasNamespace() || abi == "3" && s.limitsWrites(t) {
 				wantClean(t, got, "ran\n")
 			} else {
 				wantFailure(t, got, "6.2")

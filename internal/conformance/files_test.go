@@ -14,6 +14,7 @@ import (
 
 func TestFilesAllowWrite(t *testing.T) {
 	each(t, func(t *testing.T, s setup) {
+		s.needWriteLimits(t)
 		w := newSite(t, s, `ln -s ../out/file link; ln -s ../out/new dangling; echo old >../out/one; ln -s work ../alias`)
 		script := `
 can 'mkdir a; echo x >a/f; mv a/f f; ln f a/g; rm -r a f'
@@ -44,6 +45,7 @@ can 'echo x >/dev/null && echo x >/dev/zero && head -c1 /dev/urandom && echo x >
 
 func TestFilesInheritedOutputOpensAnew(t *testing.T) {
 	each(t, func(t *testing.T, s setup) {
+		s.needWriteLimits(t)
 		w := newSite(t, s, ": >../out/named; : >../out/deleted; mkfifo ../out/fifo")
 		cmd := w.confined("--allow-write .", `can 'echo a >/dev/fd/3'; can 'echo b >/dev/fd/4'; cannot 'echo x >/dev/stdin'; echo c >>/dev/stdout`)
 		open := func(name string, flags int) *os.File {
@@ -171,6 +173,7 @@ func TestFilesForAnotherUser(t *testing.T) {
 		if testenv.NeedRoot(t); s.user != testenv.Root {
 			return
 		}
+		s.needWriteLimits(t)
 		w := newSite(t, setup{s.mode, testenv.Ordinary}, "mkdir -p hidden/a/open; echo old | tee hidden/f hidden/a/open/f")
 		defer w.unchanged()()
 		flags := []string{"--quiet", "--user", testenv.Ordinary.String(), "--allow-write", "."}
@@ -186,6 +189,7 @@ func TestFilesForAnotherUser(t *testing.T) {
 
 func TestFilesAndHostSockets(t *testing.T) {
 	each(t, func(t *testing.T, s setup) {
+		s.needWriteLimits(t)
 		w := newSite(t, s, "mkdir ~/.ssh; echo secret >~/.ssh/key")
 		hidden, agent := listenUnix(t, w.path("work/host.sock")), listenUnix(t, w.path("home/.ssh/agent"))
 		flags, script := "--allow-write .", `
