@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -19,6 +20,10 @@ const (
 	// buildDeadline allows for an empty build cache on a small machine.
 	buildDeadline = 10 * time.Minute
 )
+
+// ProgramsVariable names a directory of ready programs, which [Build] then copies
+// instead of compiling. Package guest sets it.
+const ProgramsVariable = "TESTENV_PROGRAMS"
 
 var builds = struct {
 	sync.Mutex
@@ -50,6 +55,13 @@ func Build(t testing.TB, dir string) string {
 
 func build(dir string) (string, error) {
 	pkg, binary := path.Join(module, dir), filepath.Join(binDir, path.Base(dir))
+	if ready := os.Getenv(ProgramsVariable); ready != "" {
+		program, err := os.ReadFile(filepath.Join(ready, path.Base(dir)))
+		if err != nil {
+			return "", err
+		}
+		return binary, writeProgram(binary, program)
+	}
 	if _, err := goTool("build", "-buildvcs=false", "-o", binary, pkg); err != nil {
 		return "", err
 	}
@@ -63,10 +75,20 @@ func build(dir string) (string, error) {
 	return binary, err
 }
 
+// writeProgram lets no process start meanwhile: it would hold the file open for
+// writing until its exec, and so keep the program from being run.
+func writeProgram(path string, program []byte) error {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return os.WriteFile(path, program, 0o755)
+}
+
 // fetchModules fills the module cache while there still is a network. If that
 // fails, the build says what is missing.
 func fetchModules() {
-	_, _ = goTool("list", "-buildvcs=false", "-deps", module+"/cmd/postern")
+	if os.Getenv(ProgramsVariable) == "" {
+		_, _ = goTool("list", "-buildvcs=false", "-deps", module+"/cmd/postern")
+	}
 }
 
 func goTool(args ...string) (string, error) {

@@ -1,0 +1,58 @@
+//go:build linux && guest
+
+package inside
+
+import (
+	"os"
+	"testing"
+
+	"github.com/postern/postern/testenv"
+)
+
+func eachMode(t *testing.T, test func(t *testing.T, c caller, mode string)) {
+	for _, mode := range []string{"netns", "slirp", "seccomp"} {
+		for _, c := range []caller{root, ordinary} {
+			t.Run(mode+"/"+c.user.String(), func(t *testing.T) { test(t, c, mode) })
+		}
+	}
+}
+
+func TestEnforcesTheAllowlist(t *testing.T) {
+	eachMode(t, func(t *testing.T, c caller, mode string) { c.wantEnforced(t, mode, "--mode", mode) })
+}
+
+func TestEnforcesFileRules(t *testing.T) {
+	oldLandlock := shell(t, "uname -r")[:4] == "6.1."
+	eachMode(t, func(t *testing.T, c caller, mode string) {
+		open := testenv.TempDir(t)
+		closed := testenv.TempDir(t)
+		flags := []string{"--mode", mode, "--allow-write", open}
+		if mode == "seccomp" && oldLandlock {
+			c.wantRefused(t, "Landlock is too old", "use mode netns, or Linux 6.2", flags...)
+			return
+		}
+		got := c.postern(t, append(append([]string{"run"}, flags...), "--", "sh", "-c", `echo x >"$0/f"; echo x >"$1/f"; echo ended`, open, closed)...)
+		_, openErr := os.Stat(open + "/f")
+		_, closedErr := os.Stat(closed + "/f")
+		if got.Stdout != "ended\n" || openErr != nil || closedErr == nil {
+			t.Errorf("want only the first file made, got %v and %v, after %v", openErr, closedErr, got)
+		}
+	})
+}
+
+func TestEnforcesSaysDoctor(t *testing.T) {
+	wantContains(t, ordinary.postern(t, "doctor").Stdout, "  netns          works\n  slirp          works\n  seccomp        works\n")
+}
+
+// This one needs a kernel whose parameter lsm= leaves Landlock out.
+func TestWithoutLandlock(t *testing.T) {
+	const cause, remedy = "Landlock is switched off", "lsm="
+	for _, c := range []caller{root, ordinary} {
+		c.wantEnforced(t, "netns")
+		c.wantEnforced(t, "netns", "--deny-write", testenv.TempDir(t))
+		c.wantExplained(t, "seccomp", cause, remedy)
+		c.wantRefused(t, cause, remedy, "--mode", "netns", "--allow-write", ".")
+		c.wantRefused(t, cause, remedy, "--profile", "workspace")
+	}
+	wantContains(t, ordinary.postern(t, "doctor").Stdout, "no mode can limit writes")
+}
