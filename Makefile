@@ -15,11 +15,12 @@ TEST_PROGRAMS := bash:bash curl:curl git:git ssh:openssh-client sshd:openssh-ser
 	runsc:runsc apparmor_parser:apparmor sudo:sudo setpriv:util-linux \
 	systemd-analyze:systemd shellcheck:shellcheck
 
-REAL_PROGRAMS := bash:bash curl:curl git:git iptables:iptables nft:nftables ip:iproute2 \
+REAL_PROGRAMS := bash:bash curl:curl git:git node:nodejs python3:python3 \
+	iptables:iptables nft:nftables ip:iproute2 \
 	slirp4netns:slirp4netns apparmor_parser:apparmor setpriv:util-linux \
 	qemu-system-x86_64:qemu-system-x86 qemu-system-aarch64:qemu-system-arm \
 	modprobe:kmod cpio:cpio mke2fs:e2fsprogs xz:xz-utils \
-	podman:podman crun:crun wine:wine ld:binutils
+	podman:podman crun:crun newuidmap:uidmap wine:wine ld:binutils
 
 # Installing these could remove Docker's own packages, or the other BusyBox.
 REAL_UNPACKED := docker.io containerd busybox-static

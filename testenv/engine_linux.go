@@ -37,7 +37,7 @@ type Engine struct {
 // Each engine has one bridge and one place in /run, so its tests take turns.
 var dockerTurn, podmanTurn sync.Mutex
 
-// Command returns a command of the engine's client, run by root.
+// Command returns a command of the engine's client.
 func (e *Engine) Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	return Root.Command(t, e.client[0], slices.Concat(e.client[1:], args)...)
@@ -69,7 +69,7 @@ func NewDocker(t testing.TB) *Engine {
 	}
 	dockerTurn.Lock()
 	t.Cleanup(dockerTurn.Unlock)
-	enter := engineMounts(t, map[string]string{"docker/daemon.json": dockerConfig})
+	enter := engineMounts(t, Root, map[string]string{"docker/daemon.json": dockerConfig})
 
 	// Not a User.Command: the daemon may outlast that one's deadline.
 	argv := append(enter, "dockerd", "--oom-score-adjust=0")
@@ -133,6 +133,7 @@ default_subnet_pools = [{base = "198.51.100.192/26", size = 28}]
 runtime = "crun"
 cgroup_manager = "cgroupfs"
 events_logger = "file"
+network_cmd_options = ["cidr=198.51.100.0/24"]
 `
 
 const podmanStorage = `[storage]
@@ -150,11 +151,41 @@ func NewPodman(t testing.TB) *Engine {
 	podman := Need(t, "podman")
 	podmanTurn.Lock()
 	t.Cleanup(podmanTurn.Unlock)
-	enter := engineMounts(t, map[string]string{
+	enter := engineMounts(t, Root, map[string]string{
 		"containers/containers.conf": podmanConfig,
 		"containers/storage.conf":    podmanStorage,
 	})
-	e := &Engine{Name: "podman", client: append(enter, podman)}
+	// A build ignores the setting that turns cgroups off.
+	return startPodman(t, append(enter, podman, "--runtime-flag=cgroup-manager=disabled"))
+}
+
+// NewRootlessPodman is like [NewPodman], but run by [Ordinary]. Its containers
+// are on slirp4netns, not on a bridge.
+func NewRootlessPodman(t testing.TB) *Engine {
+	t.Helper()
+	NeedRoot(t)
+	for _, program := range []string{"crun", "newuidmap", "slirp4netns"} {
+		Need(t, program)
+	}
+	home := TempDir(t)
+	must(t, errors.Join(os.Chown(home, int(Ordinary), int(Ordinary)), os.Chmod(home, 0o700)))
+	ids := Ordinary.String() + ":100000:65536\n"
+	enter := engineMounts(t, Ordinary, map[string]string{
+		"containers/containers.conf": strings.Replace(podmanConfig, "/var/lib", home, 1),
+		"containers/storage.conf":    podmanStorage,
+		"subuid":                     ids,
+		"subgid":                     ids,
+	})
+	env := []string{Need(t, "env"), "--chdir=/", "USER=" + Ordinary.String(), "HOME=" + home, "XDG_RUNTIME_DIR=" + home}
+	client := slices.Concat(enter, env, []string{Need(t, "podman")})
+	// This ends the process that holds podman's user namespace.
+	t.Cleanup(func() { succeed(t, (&Engine{client: client}).Command(t, "system", "migrate")) })
+	return startPodman(t, client)
+}
+
+func startPodman(t testing.TB, client []string) *Engine {
+	t.Helper()
+	e := &Engine{Name: "podman", client: client}
 	t.Cleanup(func() { succeed(t, e.Command(t, "rm", "--all", "--force", "--time=0")) })
 	e.importImage(t)
 	return e
@@ -173,7 +204,7 @@ func dockerStandIns(t testing.TB) string {
 
 func (e *Engine) importImage(t testing.TB) {
 	t.Helper()
-	cmd := e.Command(t, "import", "--change", "ENV PATH=/usr/bin:/bin", "--change", "ENV SSL_CERT_FILE=/etc/ca.pem", "-", Image)
+	cmd := e.Command(t, "import", "--change", "ENV PATH="+Ordinary.path(), "--change", "ENV SSL_CERT_FILE=/etc/ca.pem", "-", Image)
 	cmd.Stdin = imageArchive(t)
 	succeed(t, cmd)
 }

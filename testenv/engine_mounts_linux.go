@@ -12,8 +12,9 @@ import (
 
 // engineMounts makes a mount namespace in which a container engine can change
 // nothing of the machine's, with the given files in /etc. It shares /tmp and
-// /run with the host. The result is the start of a command line that enters it.
-func engineMounts(t testing.TB, etc map[string]string) []string {
+// /run with the host. The result is the start of a command line that enters it
+// and becomes user.
+func engineMounts(t testing.TB, user User, etc map[string]string) []string {
 	t.Helper()
 	nsenter := Need(t, "nsenter")
 	var namespace *os.File
@@ -21,14 +22,17 @@ func engineMounts(t testing.TB, etc map[string]string) []string {
 		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 			return err
 		}
-		if err := errors.Join(coverEngineFiles(etc), protectKernel()); err != nil {
+		if err := errors.Join(coverEngineFiles(etc), protectKernel(user)); err != nil {
 			return err
 		}
 		namespace, err = os.Open("/proc/thread-self/ns/mnt")
 		return err
 	}))
 	t.Cleanup(func() { namespace.Close() })
-	return []string{nsenter, fmt.Sprintf("--mount=/proc/%d/fd/%d", os.Getpid(), namespace.Fd())}
+	return []string{
+		nsenter, fmt.Sprintf("--mount=/proc/%d/fd/%d", os.Getpid(), namespace.Fd()),
+		fmt.Sprintf("--setuid=%d", user), fmt.Sprintf("--setgid=%d", user),
+	}
 }
 
 // coverEngineFiles hides the settings and the state of the machine's own engines.
@@ -49,7 +53,7 @@ func coverEngineFiles(etc map[string]string) error {
 // protectKernel makes read-only what no namespace divides: cgroups, and the
 // sysctls that are not the network's. The new /sys shows the world's links in
 // place of the machine's, and no AppArmor, into which an engine would load a profile.
-func protectKernel() error {
+func protectKernel(user User) error {
 	cgroups, err := unifiedCgroups()
 	if err != nil {
 		return err
@@ -60,6 +64,9 @@ func protectKernel() error {
 	}
 	if err := unix.MoveMount(cgroups, "", unix.AT_FDCWD, "/sys/fs/cgroup", unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
 		return fmt.Errorf("attaching the cgroups: %w", err)
+	}
+	if user != Root {
+		return nil // who cannot write them, and could not mount a /proc that is partly covered
 	}
 	for _, dir := range []string{"/sys", "/proc/sys/kernel", "/proc/sys/vm", "/proc/sys/fs"} {
 		if err := mount(dir, dir, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {

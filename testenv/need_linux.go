@@ -38,6 +38,7 @@ var debianPackages = map[string][]string{
 	"squid-openssl":        {"negotiate_kerberos_auth", "negotiate_wrapper_auth", "security_file_certgen", "squid"},
 	"systemd":              {"systemd-analyze"},
 	"tinyproxy-bin":        {"tinyproxy"},
+	"uidmap":               {"newuidmap"},
 	"util-linux":           {"nsenter", "prlimit", "setpriv", "unshare"},
 	"wine":                 {"wineserver"},
 	"xz-utils":             {"xz"},

@@ -13,10 +13,11 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// eachEngine runs test with Docker and with podman.
+// eachEngine runs test with Docker, and with podman as root and as an ordinary user.
 func eachEngine(t *testing.T, test func(*testing.T, *testenv.Engine)) {
 	t.Run("docker", func(t *testing.T) { test(t, testenv.NewDocker(t)) })
 	t.Run("podman", func(t *testing.T) { test(t, testenv.NewPodman(t)) })
+	t.Run("rootless podman", func(t *testing.T) { test(t, testenv.NewRootlessPodman(t)) })
 }
 
 // eachContainer runs test with each engine, as both users in the container.
