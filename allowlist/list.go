@@ -2,7 +2,6 @@ package allowlist
 
 import (
 	"net/netip"
-	"slices"
 )
 
 // Reason says in a few words why a destination is denied. Besides the
@@ -60,14 +59,15 @@ type List struct {
 
 // New indexes the rules.
 func New(o Options) *List {
-	return &List{
-		allow:        newIndex(o.Allow, webPorts...),
-		deny:         newIndex(slices.DeleteFunc(slices.Clone(o.Deny), func(r Rule) bool { return r.request != nil }), allPorts),
-		requests:     newRequestRules(o),
+	l := &List{
+		allow:        newIndex(newRecords(o.Allow), onAnything, webPorts),
+		deny:         newIndex(newRecords(o.Deny), onConnections, everyPort),
 		allowPrivate: o.AllowPrivate,
 		unlisted:     o.Unlisted,
 		own:          o.Own,
 	}
+	l.requests = newRequestRules(l)
+	return l
 }
 
 // Decide answers for a TCP destination as the client spelt it. An allowed name
@@ -159,7 +159,7 @@ func (l *List) DecideOpening(d, stated Dest) Decision {
 	return Decision{Allowed: true, Rule: outer.Rule}
 }
 
-func (l *List) denies(d Dest) *Rule {
+func (l *List) denies(d Dest) *record {
 	if d.addr.IsValid() {
 		return onPort(l.deny.forAddr(d.addr, 0, true), d.port)
 	}
@@ -214,8 +214,8 @@ func (l *List) decideLookup(d Dest) Decision {
 	return result
 }
 
-func allowBy(r *Rule) Decision { return Decision{Allowed: true, Rule: *r} }
-func denyBy(r *Rule) Decision  { return Decision{Rule: *r, Reason: DenyRule} }
+func allowBy(r *record) Decision { return Decision{Allowed: true, Rule: r.rule()} }
+func denyBy(r *record) Decision  { return Decision{Rule: r.rule(), Reason: DenyRule} }
 
 // ruleFor returns the shortest rule that allows d.
 func ruleFor(d Dest) string {

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const reasonUninspected Reason = "its requests must be inspected, so it cannot be reached through another host"
@@ -17,9 +18,10 @@ type requestPattern struct {
 }
 
 // cutRequest takes the methods and the path off a rule, and returns the rest.
-func (r *Rule) cutRequest(text string) (string, error) {
+func (r *parsedRule) cutRequest(text string) (string, error) {
 	var methods []string
-	if first, rest, ok := strings.Cut(strings.Join(strings.Fields(text), " "), " "); ok {
+	if strings.ContainsFunc(text, unicode.IsSpace) {
+		first, rest, _ := strings.Cut(strings.Join(strings.Fields(text), " "), " ")
 		methods, text = strings.Split(first, "|"), rest
 		if strings.Contains(rest, " ") || slices.ContainsFunc(methods, func(m string) bool { return !isMethod(m) }) {
 			return "", errors.New("a space follows only methods, in capitals, as in GET|HEAD example.com/path")
@@ -41,9 +43,15 @@ func (r *Rule) cutRequest(text string) (string, error) {
 	case path == "":
 		path = "/**"
 	}
-	pattern, err := readPath(path, true)
-	r.request = &requestPattern{methods, pattern}
-	return host, err
+	r.methods = methods
+	r.path = path
+	return host, nil
+}
+
+// pattern compiles the methods and path of a rule that has been checked.
+func (r parsedRule) pattern() *requestPattern {
+	path, _ := readPath(r.path, true)
+	return &requestPattern{r.methods, path}
 }
 
 func isMethod(word string) bool {
@@ -56,29 +64,32 @@ func isPrefixLength(host, path string) bool {
 	return addr.IsValid() && (len(path) == 1 || strings.Contains("0123456789-+", path[1:2]))
 }
 
-// checkRequest demands a host that a certificate can be limited to.
-func (r *Rule) checkRequest() error {
+// checkRequest demands a host that a certificate can be limited to, and a path
+// that origins agree on.
+func (r *parsedRule) checkRequest() error {
 	switch {
-	case r.request == nil:
+	case r.path == "":
 		return nil
 	case r.udp:
 		return errors.New("a udp:// rule has no methods or path")
 	case r.kind == kindAny || r.kind == kindGlob && r.name == "" || r.kind == kindPrefix && !r.prefix.IsSingleIP():
 		return errors.New("a rule with methods or a path needs a name, a domain or one address")
 	}
-	return nil
+	_, err := readPath(r.path, true)
+	return err
 }
 
 // Host returns the address, name or parent domain that a rule is about, or ""
 // for a range or *. inspected says that it has methods or a path.
 func (r Rule) Host() (host string, inspected bool) {
-	switch host = r.name; {
-	case r.kind == kindLocalhost:
+	p := r.parsed()
+	switch host = p.name; {
+	case p.kind == kindLocalhost:
 		host = "localhost"
-	case r.kind == kindPrefix && r.prefix.IsSingleIP():
-		host = r.prefix.Addr().String()
+	case p.kind == kindPrefix && p.prefix.IsSingleIP():
+		host = p.prefix.Addr().String()
 	}
-	return host, r.request != nil
+	return host, p.path != ""
 }
 
 // requestRules exists only in a list that has any.
@@ -87,31 +98,21 @@ type requestRules struct {
 	whole       *List // the list without them
 }
 
-func newRequestRules(o Options) *requestRules {
-	isRequest := func(r Rule) bool { return r.request != nil }
-	if !slices.ContainsFunc(o.Allow, isRequest) && !slices.ContainsFunc(o.Deny, isRequest) {
+func newRequestRules(l *List) *requestRules {
+	isRequest := func(r record) bool { return r.inspected }
+	if !slices.ContainsFunc(l.allow.records, isRequest) && !slices.ContainsFunc(l.deny.records, isRequest) {
 		return nil
 	}
-	split := func(rules []Rule) (requests, others []Rule) {
-		for _, r := range rules {
-			if isRequest(r) {
-				requests = append(requests, r)
-			} else {
-				others = append(others, r)
-			}
-		}
-		return requests, others
+	return &requestRules{
+		allow: newIndex(l.allow.records, onRequests, webPorts),
+		deny:  newIndex(l.deny.records, onRequests, everyPort),
+		whole: &List{allow: newIndex(l.allow.records, onConnections, webPorts), deny: l.deny, allowPrivate: l.allowPrivate, own: l.own},
 	}
-	var allow, deny []Rule
-	allow, o.Allow = split(o.Allow)
-	deny, o.Deny = split(o.Deny)
-	o.Unlisted = false
-	return &requestRules{newIndex(allow, webPorts...), newIndex(deny, allPorts), New(o)}
 }
 
 // on yields the rules for d. The spellings of this host count as one.
-func (x *index) on(d Dest) iter.Seq[*Rule] {
-	return func(yield func(*Rule) bool) {
+func (x *index) on(d Dest) iter.Seq[*record] {
+	return func(yield func(*record) bool) {
 		sources := []iter.Seq[entry]{x.forName(d.name)}
 		if d.addr.IsValid() {
 			sources[0] = x.forAddr(d.addr, 0, false)
@@ -155,7 +156,7 @@ func (l *List) DecideRequest(d Dest, method, path string) Decision {
 		return Decision{Reason: Reason("ambiguous request: " + err.Error())}
 	}
 	for r := range q.deny.on(d) {
-		if p := r.request; (p.methods == nil || slices.Contains(p.methods, strings.ToUpper(method))) && p.path.denies(&read) {
+		if p := r.requestPattern(); (p.methods == nil || slices.Contains(p.methods, strings.ToUpper(method))) && p.path.denies(&read) {
 			return denyBy(r)
 		}
 	}
@@ -163,7 +164,7 @@ func (l *List) DecideRequest(d Dest, method, path string) Decision {
 		return whole
 	}
 	for r := range q.allow.on(d) {
-		if p := r.request; (p.methods == nil || slices.Contains(p.methods, method)) && p.path.allows(&read) {
+		if p := r.requestPattern(); (p.methods == nil || slices.Contains(p.methods, method)) && p.path.allows(&read) {
 			return allowBy(r)
 		}
 	}

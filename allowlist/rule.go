@@ -26,21 +26,30 @@ const (
 type portRange struct{ lo, hi uint16 }
 
 var (
-	allPorts = portRange{1, 65535}
-	webPorts = []portRange{{80, 80}, {443, 443}}
+	allPorts  = portRange{1, 65535}
+	everyPort = []portRange{allPorts}
+	webPorts  = []portRange{{80, 80}, {443, 443}}
 )
 
 // Rule is one parsed rule. Whether it allows or denies depends on the list it
 // is put in. The zero Rule matches nothing.
 type Rule struct {
-	text    string
+	// A policy may hold millions of rules, and each of them several times, so
+	// what the text means is kept only in a List.
+	text string
+	kind kind
+}
+
+// parsedRule is what the text of a rule means.
+type parsedRule struct {
 	kind    kind
 	name    string // for kindGlob, what follows the first label
 	glob    string // the first label of a kindGlob
 	prefix  netip.Prefix
 	ports   portRange
 	udp     bool
-	request *requestPattern // nil for a rule on whole connections
+	methods []string
+	path    string // as written; "" for a rule on whole connections
 }
 
 // ParseRule parses a rule such as "example.com", "*.example.com:22",
@@ -48,18 +57,24 @@ type Rule struct {
 // "GET|HEAD example.com/docs/**".
 func ParseRule(text string) (Rule, error) {
 	text = strings.TrimSpace(text)
-	r := Rule{text: text}
 	if at := strings.LastIndexByte(text, '@'); at >= 0 && hasLogin(text) {
 		// What precedes the @ may be a password.
 		return Rule{}, fmt.Errorf("bad rule %q: a rule has no user or password", "..."+text[at:])
 	}
+	var r parsedRule
 	if err := cmp.Or(r.parse(text), r.checkRequest()); err != nil {
 		if at := strings.LastIndexByte(text, '@'); at >= 0 && strings.Count(text[:at], ":") > strings.Count(text, "://") {
 			return Rule{}, fmt.Errorf("bad rule %q", "..."+text[at:]) // perhaps a password with a slash in it
 		}
 		return Rule{}, fmt.Errorf("bad rule %q: %w", text, err)
 	}
-	return r, nil
+	return Rule{text: text, kind: r.kind}, nil
+}
+
+// parsed reads the text again. Only the zero Rule fails, and matches nothing.
+func (r Rule) parsed() (p parsedRule) {
+	_ = p.parse(r.text)
+	return p
 }
 
 // hasLogin tells an @ before the host from one in a path.
@@ -74,7 +89,7 @@ func hasLogin(text string) bool {
 // String returns the rule as it was written.
 func (r Rule) String() string { return r.text }
 
-func (r *Rule) parse(text string) error {
+func (r *parsedRule) parse(text string) error {
 	if text == "" {
 		return errors.New("it is empty")
 	}
@@ -101,7 +116,7 @@ func (r *Rule) parse(text string) error {
 }
 
 // parseScheme takes the scheme's port and returns the host and port that follow it.
-func (r *Rule) parseScheme(scheme, rest string) (string, error) {
+func (r *parsedRule) parseScheme(scheme, rest string) (string, error) {
 	var port uint16
 	switch scheme {
 	case "udp":
@@ -135,7 +150,7 @@ func splitPorts(text string) (host, ports string, ok bool) {
 	return text[:end] + tail, ports, ok
 }
 
-func (r *Rule) parsePorts(text string) error {
+func (r *parsedRule) parsePorts(text string) error {
 	if text == "*" {
 		r.ports = allPorts
 		return nil
@@ -159,7 +174,7 @@ func (r *Rule) parsePorts(text string) error {
 	return nil
 }
 
-func (r *Rule) parseHost(host string) error {
+func (r *parsedRule) parseHost(host string) error {
 	if host == "*" {
 		r.kind = kindAny
 		return nil
@@ -202,7 +217,7 @@ func (r *Rule) parseHost(host string) error {
 }
 
 // parsePrefix takes ADDR and ADDR/BITS, with brackets round an IPv6 address or the whole.
-func (r *Rule) parsePrefix(text string) error {
+func (r *parsedRule) parsePrefix(text string) error {
 	if inner, ok := strings.CutPrefix(text, "["); ok {
 		before, after, closed := strings.Cut(inner, "]")
 		if !closed || !strings.Contains(before, ":") || (after != "" && after[0] != '/') {

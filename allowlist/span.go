@@ -1,6 +1,7 @@
 package allowlist
 
 import (
+	"iter"
 	"net/netip"
 	"slices"
 )
@@ -11,55 +12,82 @@ type Span struct {
 	Prefix      netip.Prefix
 	First, Last uint16 // ports, inclusive
 	Allowed     bool
-	Rule        Rule // zero for the address guard
+	Rule        Rule // zero if no one rule stands behind it, as for the address guard
 }
 
-func (e entry) span(p netip.Prefix, allowed bool) Span {
-	return Span{Prefix: p, First: e.ports.lo, Last: e.ports.hi, Allowed: allowed, Rule: *e.rule}
+// maxAddressSpans is the longest table that Addresses spells out.
+const maxAddressSpans = 1 << 16
+
+var everyAddress = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)}
+
+// spans yields the addresses and ports of the rules that wanted picks: none for a name.
+func (x *index) spans(allowed bool, wanted func(*record) bool) iter.Seq[Span] {
+	return func(yield func(Span) bool) {
+		for e := range x.all() {
+			var prefixes []netip.Prefix
+			switch {
+			case !wanted(e.rule):
+			case e.rule.kind == kindAny:
+				prefixes = everyAddress
+			case e.rule.isAddress():
+				prefixes = []netip.Prefix{e.rule.prefix()}
+			}
+			for _, p := range prefixes {
+				if !yield(Span{Prefix: p, First: e.ports.lo, Last: e.ports.hi, Allowed: allowed, Rule: e.rule.rule()}) {
+					return
+				}
+			}
+		}
+	}
 }
 
-// spans returns the addresses that the entry covers: none for a name.
-func (e entry) spans(allowed bool) (spans []Span) {
-	prefixes := e.rule.prefixes()
-	if e.rule.kind == kindAny {
-		prefixes = []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)}
+func count(spans iter.Seq[Span]) (n int) {
+	for range spans {
+		n++
 	}
-	for _, p := range prefixes {
-		spans = append(spans, e.span(p, allowed))
+	return n
+}
+
+func (l *List) loopbackAllows() iter.Seq[Span] {
+	return l.allow.spans(true, func(r *record) bool {
+		if r.udp || !r.isAddress() {
+			return false
+		}
+		p := r.prefix()
+		return p.Addr().IsLoopback() && p.Bits() >= l.classify(p.Addr()).minBits()
+	})
+}
+
+func (l *List) datagramAllows() iter.Seq[Span] {
+	return l.allow.spans(true, func(r *record) bool { return r.udp })
+}
+
+func (l *List) datagramDenies() iter.Seq[Span] {
+	return l.deny.spans(false, func(*record) bool { return true })
+}
+
+// KernelSpans returns how many spans the rules put into [List.Loopback] and
+// [List.Datagrams] together, without building either.
+func (l *List) KernelSpans() int { return count(l.loopbackAllows()) + l.datagramSpans() }
+
+func (l *List) datagramSpans() int {
+	allows := count(l.datagramAllows())
+	if allows == 0 {
+		return 0
 	}
-	return spans
+	return allows + count(l.datagramDenies())
 }
 
 // Loopback returns what the allow rules name on the host's loopback. Denies are
 // not taken out: each connection still needs a decision.
-func (l *List) Loopback() []Span {
-	var spans []Span
-	for _, e := range l.allow.entries {
-		for _, p := range e.rule.prefixes() {
-			if !e.rule.udp && p.Addr().IsLoopback() && p.Bits() >= l.classify(p.Addr()).minBits() {
-				spans = append(spans, e.span(p, true))
-			}
-		}
-	}
-	return spans
-}
+func (l *List) Loopback() []Span { return slices.Collect(l.loopbackAllows()) }
 
 // Datagrams returns the policy for UDP as a table in which the first match
 // decides and no match denies. It is empty if no udp:// rule allows anything.
 func (l *List) Datagrams() []Span {
-	var allows []Span
-	for _, e := range l.allow.entries {
-		if e.rule.udp {
-			allows = append(allows, e.span(e.rule.prefix, true))
-		}
-	}
-	if len(allows) == 0 {
+	size := l.datagramSpans()
+	if size == 0 {
 		return nil
-	}
-
-	var table []Span
-	for _, e := range l.deny.entries {
-		table = append(table, e.spans(false)...)
 	}
 
 	// Sorted by length, with allows first, an allow precedes a guarded range
@@ -74,11 +102,14 @@ func (l *List) Datagrams() []Span {
 	for _, addr := range l.ownAddrs() {
 		guarded = append(guarded, single(addr))
 	}
+	table := slices.AppendSeq(make([]Span, 0, size+len(guarded)), l.datagramDenies())
+	denies := len(table)
+	table = slices.AppendSeq(table, l.datagramAllows())
 	for _, p := range guarded {
-		allows = append(allows, Span{Prefix: p, First: allPorts.lo, Last: allPorts.hi})
+		table = append(table, Span{Prefix: p, First: allPorts.lo, Last: allPorts.hi})
 	}
-	slices.SortStableFunc(allows, func(a, b Span) int { return b.Prefix.Bits() - a.Prefix.Bits() })
-	return append(table, allows...)
+	slices.SortStableFunc(table[denies:], func(a, b Span) int { return b.Prefix.Bits() - a.Prefix.Bits() })
+	return table
 }
 
 // DecideDatagram answers for a UDP destination, as the table of [List.Datagrams] does.
@@ -91,10 +122,10 @@ func (l *List) DecideDatagram(d Dest) Decision {
 			continue
 		}
 		if s.Allowed {
-			return allowBy(&s.Rule)
+			return Decision{Allowed: true, Rule: s.Rule}
 		}
 		if s.Rule.kind != kindNone {
-			return denyBy(&s.Rule)
+			return Decision{Rule: s.Rule, Reason: DenyRule}
 		}
 		return Decision{Reason: l.classify(d.addr).class, Needs: "udp://" + d.String()}
 	}
@@ -103,13 +134,17 @@ func (l *List) DecideDatagram(d Dest) Decision {
 
 // Addresses returns a table, first match first, that allows at least every TCP
 // address that the list does. What it denies or leaves out needs no decision.
-func (l *List) Addresses() (table []Span) {
-	for _, x := range []*index{&l.deny, &l.allow} {
-		for _, e := range x.entries {
-			if !e.rule.udp && e.rule.kind != kindLocalhost {
-				table = append(table, e.spans(x == &l.allow)...)
-			}
-		}
+// A table that would pass 65,536 spans allows every address instead.
+func (l *List) Addresses() []Span {
+	isTCP := func(r *record) bool { return !r.udp && r.kind != kindLocalhost }
+	denies := l.deny.spans(false, isTCP)
+	allows := l.allow.spans(true, isTCP)
+	if count(denies)+count(allows) <= maxAddressSpans {
+		return slices.AppendSeq(slices.Collect(denies), allows)
+	}
+	var table []Span
+	for _, p := range everyAddress {
+		table = append(table, Span{Prefix: p, First: allPorts.lo, Last: allPorts.hi, Allowed: true})
 	}
 	return table
 }

@@ -36,6 +36,9 @@ type Secret struct {
 	Hosts []string
 }
 
+// maxInspectedHosts bounds the names in the certificate of a run's CA.
+const maxInspectedHosts = 50_000
+
 // inspection is what a run needs to inspect TLS. The zero value inspects nothing.
 type inspection struct {
 	hosts   []string // that the authority is limited to
@@ -100,7 +103,11 @@ func (r *run) prepareInspection() (err error) {
 	defer func() { <-loaded }()
 
 	slices.Sort(in.hosts)
-	if in.ca, err = authority.New(slices.Compact(in.hosts)); err != nil {
+	in.hosts = slices.Compact(in.hosts)
+	if len(in.hosts) > maxInspectedHosts {
+		return fmt.Errorf("%d hosts have request rules or secrets, and one CA can name %d; use wildcards", len(in.hosts), maxInspectedHosts)
+	}
+	if in.ca, err = authority.New(in.hosts); err != nil {
 		return fmt.Errorf("cannot make a CA: %w", err)
 	}
 	dir, err := makeTemp()

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -26,6 +27,9 @@ func (p Policy) clone() Policy {
 	return p
 }
 
+// maxKernelSpans bounds the rules that become listeners and firewall entries.
+const maxKernelSpans = 20_000
+
 // index parses the rules. asks says that the Cmd has an Ask.
 func (p Policy) index(asks bool) (list *allowlist.List, err error) {
 	if asks && p.Audit {
@@ -43,6 +47,9 @@ func (p Policy) index(asks bool) (list *allowlist.List, err error) {
 	list = allowlist.New(allowlist.Options{
 		Allow: parse(p.Allow), Deny: parse(p.Deny), AllowPrivate: p.AllowPrivate, Unlisted: p.Audit || asks, Own: hostaddr.Own,
 	})
+	if spans := list.KernelSpans(); err == nil && spans > maxKernelSpans {
+		err = fmt.Errorf("the rules for loopback and datagrams need %d entries in the kernel, and the limit is %d; join them into ranges", spans, maxKernelSpans)
+	}
 	return list, err
 }
 
