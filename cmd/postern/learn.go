@@ -47,6 +47,9 @@ func learnList(cmd *cobra.Command, path string, args []string) error {
 		return err
 	}
 	defer file.Close()
+	if len(cfg.Allow)+len(cfg.Deny)+len(file.Rules) > config.MaxRules {
+		return fmt.Errorf("%s: %w", path, config.ErrTooManyRules)
+	}
 	hasOtherRules := len(cfg.Allow) > 0
 	cfg.Audit, cfg.Allow = true, append(cfg.Allow, file.Rules...)
 

@@ -24,7 +24,7 @@ func parsePatterns(v value) ([]string, error) {
 	patterns := items(v.text)
 	if len(patterns) == 0 || slices.ContainsFunc(patterns, func(p string) bool {
 		_, err := path.Match(p, "")
-		return err != nil || strings.ContainsAny(p, "= ")
+		return err != nil || strings.ContainsAny(p, "=;$") || strings.ContainsFunc(p, isPadding)
 	}) {
 		return nil, v.errorf("want a pattern such as NAME or AWS_*")
 	}

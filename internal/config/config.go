@@ -18,7 +18,7 @@ import (
 // Config holds every setting, whichever command asked for it.
 type Config struct {
 	// Allow and Deny hold the rules of all layers. Allow ends with those of
-	// the allow_file lists and the presets.
+	// the allow_file lists and the presets. A long list holds few repeats.
 	Allow, Deny  []allowlist.Rule
 	AllowPrivate bool
 	Audit        bool
@@ -89,7 +89,11 @@ func Load(fs *pflag.FlagSet, environ []string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := resolve(defaultLayer(), file, inline, env.layer(), flagLayer(fs, env.home()))
+	variables, err := env.layer()
+	if err != nil {
+		return nil, err
+	}
+	c, err := resolve(defaultLayer(), file, inline, variables, flagLayer(fs, env.home()))
 	if err == nil && path != "" {
 		c.Files = append(c.Files, path)
 	}

@@ -12,7 +12,7 @@ import (
 // documentLayer parses a YAML or JSON config. It walks the syntax tree, since
 // decoding into maps loses line numbers and hides repeated keys.
 func documentLayer(data []byte, from source) (layer, error) {
-	root, err := parseYAML(data, &from)
+	root, err := parseDocument(data, &from)
 	if err != nil || root == nil {
 		return nil, err
 	}
@@ -22,17 +22,17 @@ func documentLayer(data []byte, from source) (layer, error) {
 	}
 	table := settings()
 	document := layer{}
-	firstLine := map[string]int{}
+	givenOn := map[string]int{}
 	for pair := range slices.Chunk(root.Content, 2) {
 		at := value{source: &from, line: pair[0].Line}
-		s, err := findSetting(table, strings.TrimSpace(pair[0].Value), at)
+		s, err := findSetting(table, withoutInvisible(strings.TrimSpace(pair[0].Value)), at)
 		if err != nil {
 			return nil, err
 		}
-		if line, repeated := firstLine[s.key]; repeated {
+		if line, repeated := givenOn[s.key]; repeated {
 			return nil, at.errorf("key %q is already given on line %d", s.key, line)
 		}
-		firstLine[s.key] = at.line
+		givenOn[s.key] = at.line
 		at.key = s.key
 		values, err := nodeValues(pair[1], s.shape, at)
 		if err != nil {
@@ -72,11 +72,13 @@ func nodeValues(node *yaml.Node, s shape, at value) ([]value, error) {
 			return []value{at}, nil // an empty list replaces a weaker one
 		}
 	}
-	var values []value
+	values := make([]value, 0, len(entries))
 	for _, entry := range entries {
 		at.line = entry.Line
 		entry = dealias(entry)
 		switch tag := entry.ShortTag(); {
+		case isNull(entry) && s == deniedPaths && (entry.Value == "~" || entry.Value != "" && entry != node):
+			return nil, at.errorf("YAML takes %s for nothing; put it in quotes if it is a path, or remove it", entry.Value)
 		case isNull(entry):
 			continue
 		case s.repeats() && isBracketedAddress(entry):
@@ -85,6 +87,11 @@ func nodeValues(node *yaml.Node, s shape, at value) ([]value, error) {
 			return nil, at.errorf("want a rule, not a mapping; write a port as \"host:443\", in quotes and with no space")
 		case entry.Kind != yaml.ScalarNode:
 			return nil, at.errorf("want a single value, not %s", describe(entry))
+		case tag == "!!str" && s.holdsPaths():
+			at.text = entry.Value
+			if entry.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
+				at.text = strings.TrimRight(at.text, "\n") // the block's own line end
+			}
 		case tag == "!!str" || tag == "!!int" && s == portList:
 			at.text = strings.TrimSpace(entry.Value)
 		case !s.repeats() && (tag == "!!bool" || tag == "!!int" || tag == "!!float"):
@@ -93,7 +100,7 @@ func nodeValues(node *yaml.Node, s shape, at value) ([]value, error) {
 		default:
 			return nil, at.errorf("want text, not %s", describe(entry))
 		}
-		if strings.ContainsRune(at.text, utf8.RuneError) && s != ruleList {
+		if strings.ContainsRune(at.text, utf8.RuneError) && (s != ruleList || !strings.Contains(at.text, "#")) {
 			return nil, at.errorf("%w", errNotUTF8)
 		}
 		values = append(values, at)

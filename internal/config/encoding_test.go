@@ -78,7 +78,7 @@ func TestListsAsSaved(t *testing.T) {
 	property := func(t *rapid.T) {
 		texts := rapid.SliceOfN(anyRule, 1, 6).Draw(t, "rules")
 		saved := savedList(t, texts)
-		got, err := parseList([]byte(saved), source{name: "list"})
+		got, err := ParseList("list", []byte(saved))
 		if err != nil || !reflect.DeepEqual(got, rules(texts...)) {
 			t.Fatalf("%q: got %v, %v; want %v", saved, got, err, texts)
 		}

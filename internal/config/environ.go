@@ -73,20 +73,24 @@ func meantVariable(name string, known []string) string {
 	return ""
 }
 
-func (e environment) layer() layer {
+func (e environment) layer() (layer, error) {
 	variables := layer{}
 	for _, s := range settings() {
-		text := strings.TrimSpace(e[s.variable()])
-		if text == "" {
-			continue
-		}
-		texts := []string{text}
-		if s.shape == pathList {
-			texts = items(text)
-		}
-		for _, text := range texts {
-			variables[s.key] = append(variables[s.key], value{text: text, source: &source{name: s.variable(), home: e.home()}})
+		v := value{text: e[s.variable()], source: &source{name: s.variable(), home: e.home()}}
+		switch {
+		case v.text == "":
+		case s.shape.holdsPaths() && s.shape.repeats():
+			paths, err := splitPaths(v)
+			if err != nil {
+				return nil, err
+			}
+			if len(paths) > 0 {
+				variables[s.key] = paths
+			}
+		default:
+			v.text = strings.Trim(v.text, asciiSpace)
+			variables[s.key] = []value{v}
 		}
 	}
-	return variables
+	return variables, nil
 }

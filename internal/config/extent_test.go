@@ -18,7 +18,7 @@ func TestADocumentPastALimitIsRefused(t *testing.T) {
 		{"allow: " + strings.Repeat("[", 100_000), "nested too deeply"},
 		{"allow:\n" + strings.Repeat("- ", 100_000), "nested too deeply"},
 		{"allow: &a [*a]", "nested too deeply"},
-		{laughs, "aliases expand to more than 16 MiB"},
+		{laughs, "aliases expand to more than"},
 		{`allow: [&a "` + strings.Repeat("a.test,", 10_000) + `"` + strings.Repeat(", *a", 10_000) + "]", "aliases expand"},
 		{strings.Repeat("#", textfile.MaxPolicy+1), "larger than 16 MiB"},
 	} {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"path/filepath"
 
 	"github.com/postern/postern/internal/textfile"
@@ -17,8 +18,9 @@ func readFile(named value) ([]byte, source, error) {
 	if err != nil {
 		return nil, source{}, named.errorf("cannot read %q: %w", path, err)
 	}
-	file := source{name: path, dir: filepath.Dir(path), home: named.source.home}
-	switch file.dir {
+	dir, _ := filepath.Split(path) // unlike Dir, it leaves a ".." that follows a link alone
+	file := source{name: path, dir: cmp.Or(dir, "."), home: named.source.home}
+	switch filepath.Dir(path) {
 	case "/dev", "/dev/fd", "/proc/self/fd":
 		// Standard input and <(...) have no directory of their own.
 		file.dir = ""

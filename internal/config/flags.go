@@ -12,7 +12,7 @@ func AddFlags(fs *pflag.FlagSet, scope Scope) {
 		case s.scope&scope == 0:
 		case s.shape == toggle:
 			fs.Bool(s.flag(), s.fallback == "true", s.help)
-		case s.shape == single:
+		case !s.shape.repeats():
 			fs.String(s.flag(), s.fallback, s.help)
 		default:
 			fs.StringArray(s.flag(), items(s.fallback), s.help)

@@ -26,8 +26,13 @@ func resolve(layers ...layer) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := new(Config)
+	d := newDraft()
 	for _, s := range settings() {
+		for _, l := range layers {
+			if err := checkEntries(&s, l[s.key]); err != nil {
+				return nil, err
+			}
+		}
 		if !s.shape.addsUp() {
 			// A mistake is reported even while a stronger layer hides it.
 			if err := checkEveryLayer(&s, layers); err != nil {
@@ -35,22 +40,25 @@ func resolve(layers ...layer) (*Config, error) {
 			}
 		}
 		for _, rank := range merged.Ints(s.key) {
-			if err := s.store(c, layers[rank][s.key]); err != nil {
+			if err := s.store(d, layers[rank][s.key]); err != nil {
 				return nil, err
 			}
 		}
 	}
+	c := d.Config // a copy, so that the draft can be freed
+	c.Allow = d.allow.rules
+	c.Deny = d.deny.rules
 	if c.Quiet && c.Verbose {
 		c.Quiet = merged.Ints("quiet")[0] > merged.Ints("verbose")[0]
 		c.Verbose = !c.Quiet
 	}
-	return c, nil
+	return &c, nil
 }
 
 func checkEveryLayer(s *setting, layers []layer) error {
 	for _, l := range layers {
 		if values, ok := l[s.key]; ok {
-			if err := s.store(new(Config), values); err != nil {
+			if err := s.store(newDraft(), values); err != nil {
 				return err
 			}
 		}

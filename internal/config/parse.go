@@ -3,7 +3,6 @@ package config
 import (
 	"net"
 	"net/netip"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -129,33 +128,4 @@ func joinItems(values []value) (*string, error) {
 	}
 	joined := strings.Join(found, ",")
 	return &joined, nil
-}
-
-// parseOptionalPath takes an empty path as none, so that a layer can switch it off.
-func parseOptionalPath(v value) (string, error) {
-	if v.text == "" {
-		return "", nil
-	}
-	return parsePath(v)
-}
-
-func parsePaths(v value) ([]string, error) {
-	path, err := parsePath(v)
-	return []string{path}, err
-}
-
-func parsePath(v value) (string, error) {
-	switch rest, inHome := strings.CutPrefix(filepath.ToSlash(v.text), "~/"); {
-	case v.literal:
-		return "", v.errorf("want a path, not %s; quote it if that is the file's name", v.text)
-	case strings.TrimSpace(v.text) == "":
-		return "", v.want("a path")
-	case inHome && v.source.home == "":
-		return "", v.errorf("cannot expand %s: %s is not set", show(v.text), homeVariable())
-	case inHome:
-		return filepath.Join(v.source.home, rest), nil
-	case v.source.dir == "" || filepath.IsAbs(v.text):
-		return v.text, nil
-	}
-	return filepath.Join(v.source.dir, v.text), nil
 }

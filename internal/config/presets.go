@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/presets"
 )
 
@@ -18,18 +17,21 @@ func FindPreset(name string) (presets.Preset, error) {
 	return p, nil
 }
 
-func parsePresets(v value) ([]allowlist.Rule, error) {
+func (s *ruleSet) addPresets(v value) error {
 	names := items(v.text)
 	if len(names) == 0 {
-		return nil, v.want("the name of a preset")
+		return v.want("the name of a preset")
 	}
-	var rules []allowlist.Rule
 	for _, name := range names {
 		p, err := FindPreset(name)
 		if err != nil {
-			return nil, v.errorf("%w", err)
+			return v.errorf("%w", err)
 		}
-		rules = append(rules, p.Rules()...)
+		for _, rule := range p.Rules() {
+			if err := s.add(rule.String(), v); err != nil {
+				return err
+			}
+		}
 	}
-	return rules, nil
+	return nil
 }

@@ -1,72 +1,201 @@
 package config
 
 import (
+	"net/url"
+	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/textfile"
 )
 
-// maxRuleText leaves room for a pasted URL, and keeps an error from repeating
-// a whole file that is no list.
-const maxRuleText = 2048
-
-// parseRules parses a flag, a variable or an entry of a config document.
-func parseRules(v value) ([]allowlist.Rule, error) {
-	rules, err := appendRules(nil, items(v.text), v)
-	// An empty rule is usually an unset shell variable, which in a deny would
-	// leave open what the user meant to close.
-	commentedOut := v.key != "" && strings.Contains(v.text, "#")
-	if err == nil && len(rules) == 0 && !commentedOut {
-		return nil, v.errorf("empty rule %s", show(v.text))
-	}
-	return rules, err
+// A ruleSet gathers the allow or the deny rules of all layers.
+type ruleSet struct {
+	rules []allowlist.Rule
+	seen  map[string]struct{} // nil while the set is shorter than maxRepeating
+	used  *ruleUsage          // shared by the two sets
 }
 
-// readRules parses the list file that named names.
-func readRules(named value) ([]allowlist.Rule, error) {
-	data, file, err := readFile(named)
-	if err != nil {
+// ruleUsage is what counts towards MaxRules and maxRulesText.
+type ruleUsage struct{ rules, text int }
+
+// ParseList parses the content of the list file called name.
+func ParseList(name string, data []byte) ([]allowlist.Rule, error) {
+	set := ruleSet{used: new(ruleUsage)}
+	if err := set.addList(data, source{name: name}); err != nil {
 		return nil, err
 	}
-	return parseList(data, file)
+	return set.rules, nil
 }
 
-func parseList(data []byte, file source) ([]allowlist.Rule, error) {
-	v := value{source: &file}
-	text, err := decode(data)
+// addValue adds a flag, a variable or an entry of a config document.
+func (s *ruleSet) addValue(v value) error {
+	found := false
+	for line := range strings.FieldsFuncSeq(v.text, isLineEnd) {
+		added, err := s.addLine(cutComment(line), v)
+		if err != nil {
+			return err
+		}
+		found = found || added
+	}
+	// An empty rule is usually an unset shell variable, which in a deny would
+	// leave open what the user meant to close.
+	if commentedOut := v.key != "" && strings.Contains(v.text, "#"); !found && !commentedOut {
+		return v.errorf("empty rule %s", show(v.text))
+	}
+	return nil
+}
+
+// addFile adds the list file that named names.
+func (s *ruleSet) addFile(named value) error {
+	data, file, err := readFile(named)
 	if err != nil {
-		return nil, v.errorf("%w", err)
+		return err
 	}
-	var rules []allowlist.Rule
-	for line := range strings.Lines(text) {
-		v.line++
-		v.text = line
-		uncommented, _, _ := strings.Cut(line, "#")
-		if rules, err = appendRules(rules, items(uncommented), v); err != nil {
-			return nil, err
-		}
-	}
-	return rules, nil
+	return s.addList(data, file)
 }
 
-// appendRules parses texts, the items of v.
-func appendRules(rules []allowlist.Rule, texts []string, v value) ([]allowlist.Rule, error) {
-	for _, item := range texts {
-		if strings.ContainsRune(item, utf8.RuneError) {
-			return nil, v.errorf("%w", errNotUTF8)
-		}
-		if len(item) > maxRuleText {
-			return nil, v.errorf("%s is too long for a rule", show(item))
-		}
-		rule, err := allowlist.ParseRule(item)
-		switch {
-		case err != nil && mayHoldPassword(v.text):
-			return nil, v.errorf("bad rule %s", show(v.text))
-		case err != nil:
-			return nil, v.errorf("%w", err)
-		}
-		rules = append(rules, rule)
+func (s *ruleSet) addList(data []byte, file source) error {
+	SpareMemory(len(data))
+	v := value{source: &file}
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return v.errorf("%w", err)
 	}
-	return rules, nil
+	for v.text = range strings.Lines(text) {
+		v.line++
+		for line := range strings.FieldsFuncSeq(v.text, isLineEnd) {
+			uncommented, _, _ := strings.Cut(line, "#")
+			if _, err := s.addLine(withLegacySpaces(uncommented), v); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// addLine adds the rules between the commas of a line of v, and reports whether it has any.
+func (s *ruleSet) addLine(line string, v value) (found bool, err error) {
+	previous := ""
+	inQuotes := false
+	for piece := range strings.SplitSeq(line, ",") {
+		text := strings.TrimLeftFunc(piece, isPadding)
+		inQuotes = inQuotes || strings.ContainsFunc(piece[:len(piece)-len(text)], isQuote)
+		if len(text) > maxRuleText && len(strings.TrimRightFunc(text, isPadding)) > maxRuleText {
+			return false, v.errorf("%s is too long for a rule", show(text))
+		}
+		if text, err = ruleText(text, inQuotes, v); err != nil {
+			return false, err
+		}
+		if text != "" {
+			if err := checkComma(previous, piece, text, v); err != nil {
+				return false, err
+			}
+			if err := s.add(text, v); err != nil {
+				return false, err
+			}
+			found = true
+		}
+		previous = piece
+	}
+	return found, nil
+}
+
+// ruleText drops what follows a rule, and the marks that no host can hold. A path
+// can hold both marks and quotes, so there they are never dropped.
+func ruleText(text string, inQuotes bool, v value) (string, error) {
+	if !hasPath(text) {
+		return withoutInvisible(strings.TrimRightFunc(text, isPadding)), nil
+	}
+	text = strings.TrimRightFunc(text, unicode.IsSpace)
+	if r, _ := utf8.DecodeLastRuneInString(text); isQuote(r) && inQuotes {
+		text = strings.TrimRightFunc(strings.TrimSuffix(text, string(r)), unicode.IsSpace)
+	}
+	host, path := cutPath(text)
+	r, doubtful := find(path, isInvisible)
+	if last, _ := utf8.DecodeLastRuneInString(path); isQuote(last) {
+		r, doubtful = last, true
+	}
+	if doubtful {
+		return "", v.errorf("the path of %s has the character %U; remove it, or write %s if it belongs there", show(text), r, url.QueryEscape(string(r)))
+	}
+	return withoutInvisible(host) + path, nil
+}
+
+// cutPath cuts a rule at the slash that follows its host.
+func cutPath(text string) (host, path string) {
+	start := 0
+	if i := strings.Index(text, "://"); i >= 0 {
+		start = i + len("://")
+	}
+	if i := strings.IndexByte(text[start:], '/'); i >= 0 {
+		return text[:start+i], text[start+i:]
+	}
+	return text, ""
+}
+
+// hasPath tells a request rule's path from a final slash and a prefix length.
+func hasPath(text string) bool {
+	if !strings.Contains(text, "/") {
+		return false
+	}
+	host, path := cutPath(text)
+	if path = strings.TrimRightFunc(path, isPadding); len(path) <= 1 {
+		return false
+	}
+	isAddress := strings.Count(host, ":") > 2 || strings.Contains(host, "::") || strings.Trim(strings.TrimPrefix(host, "udp://"), "0123456789.") == ""
+	return !isAddress || strings.Trim(path[1:], "0123456789:-*]") != ""
+}
+
+// checkComma refuses the pieces of a rule that a comma has cut in two. Each would
+// be a valid rule, and together they would mean something else.
+func checkComma(previous, piece, text string, v value) error {
+	if slices.Contains([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}, text[strings.LastIndexByte(text, '|')+1:]) {
+		return v.errorf("%s is a method without a host; join methods with |, as in GET|HEAD example.com", show(text))
+	}
+	if !hasPath(previous) {
+		return nil
+	}
+	last, _ := utf8.DecodeLastRuneInString(previous)
+	first, _ := utf8.DecodeRuneInString(piece)
+	if isPadding(last) || isPadding(first) {
+		return nil
+	}
+	if host, _ := cutPath(text); !strings.ContainsAny(host, ".: ") && host != "localhost" {
+		return v.errorf("a comma in %s may be part of a path; write %%2C if it is, and a space after it if not", show(v.text))
+	}
+	return nil
+}
+
+// add parses one rule.
+func (s *ruleSet) add(text string, v value) error {
+	if _, repeated := s.seen[text]; repeated {
+		return nil
+	}
+	if strings.ContainsRune(text, utf8.RuneError) {
+		return v.errorf("%w", errNotUTF8)
+	}
+	// The copy lets go of the file's text, which may be mostly comments.
+	rule, err := allowlist.ParseRule(strings.Clone(text))
+	switch {
+	case err != nil && mayHoldPassword(v.text):
+		return v.errorf("bad rule %s", show(v.text))
+	case err != nil:
+		return v.errorf("%w", err)
+	}
+	s.used.rules++
+	s.used.text += len(text)
+	if s.used.rules > MaxRules || s.used.text > maxRulesText {
+		return v.errorf("%w", ErrTooManyRules)
+	}
+	s.rules = append(s.rules, rule)
+	if s.seen != nil {
+		s.seen[rule.String()] = struct{}{}
+	} else if len(s.rules) >= maxRepeating {
+		s.seen = map[string]struct{}{}
+	}
+	SpareMemory(s.used.text)
+	return nil
 }

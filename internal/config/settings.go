@@ -1,12 +1,10 @@
 package config
 
 import (
-	"cmp"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
-
-	"github.com/postern/postern/allowlist"
 )
 
 // Scope is a set of commands.
@@ -35,16 +33,19 @@ type setting struct {
 type shape int
 
 const (
-	toggle   shape = iota // true or false; the strongest layer wins
-	single                // one value; the strongest layer wins
-	list                  // comma-separated; the strongest layer's list wins
-	ruleList              // comma-separated; layers add up
-	portList              // as ruleList, and a config may give numbers
-	pathList              // comma-separated only in a variable; layers add up
+	toggle      shape = iota // true or false; the strongest layer wins
+	single                   // one value; the strongest layer wins
+	list                     // comma-separated; the strongest layer's list wins
+	ruleList                 // comma-separated; layers add up
+	portList                 // as ruleList, and a config may give numbers
+	onePath                  // as single, and a path
+	pathList                 // comma-separated only in a variable; layers add up
+	deniedPaths              // as pathList, and a path that is misread would protect nothing
 )
 
-func (s shape) repeats() bool { return s != toggle && s != single }
-func (s shape) addsUp() bool  { return s == ruleList || s == portList || s == pathList }
+func (s shape) repeats() bool    { return s != toggle && s != single && s != onePath }
+func (s shape) addsUp() bool     { return s.repeats() && s != list }
+func (s shape) holdsPaths() bool { return s == onePath || s == pathList || s == deniedPaths }
 
 func (s *setting) flag() string     { return strings.ReplaceAll(s.key, "_", "-") }
 func (s *setting) variable() string { return variablePrefix + strings.ToUpper(s.key) }
@@ -54,19 +55,16 @@ func settings() []setting {
 	return []setting{
 		{"allow", everywhere, ruleList, "",
 			"allow `RULE`: example.com, *.example.com, host:22, 203.0.113.0/24 (repeatable, commas too)",
-			each(parseRules, func(c *Config) *[]allowlist.Rule { return &c.Allow })},
+			forEach(func(d *draft, v value) error { return d.allow.addValue(v) })},
 		{"allow_file", everywhere, pathList, "",
 			"allow the rules listed in `FILE`, one a line (repeatable)",
-			func(c *Config, values []value) error {
-				return cmp.Or(each(readRules, func(c *Config) *[]allowlist.Rule { return &c.Allow })(c, values),
-					each(parsePaths, func(c *Config) *[]string { return &c.Files })(c, values))
-			}},
+			forEach((*draft).addList)},
 		{"preset", everywhere, ruleList, "",
 			"allow the hosts of the preset `NAME`; see postern presets (repeatable, commas too)",
-			each(parsePresets, func(c *Config) *[]allowlist.Rule { return &c.Allow })},
+			forEach(func(d *draft, v value) error { return d.allow.addPresets(v) })},
 		{"deny", everywhere, ruleList, "",
 			"deny `RULE`, whatever allows it (repeatable, commas too)",
-			each(parseRules, func(c *Config) *[]allowlist.Rule { return &c.Deny })},
+			forEach(func(d *draft, v value) error { return d.deny.addValue(v) })},
 		{"allow_private", everywhere, toggle, "",
 			"let wildcard rules reach private addresses such as 10.0.0.0/8",
 			one(parseBool, func(c *Config) *bool { return &c.AllowPrivate })},
@@ -76,10 +74,10 @@ func settings() []setting {
 		{"upstream", everywhere, single, "",
 			"go through the outer proxy at `URL`, or \"none\" to go direct (default: from the proxy variables)",
 			one(parseUpstream, func(c *Config) *string { return &c.Upstream })},
-		{"upstream_credentials", Run | Serve, single, "",
+		{"upstream_credentials", Run | Serve, onePath, "",
 			"log in at the outer proxy with the USER:PASSWORD in `FILE`",
 			one(parseOptionalPath, func(c *Config) *string { return &c.UpstreamCredentials })},
-		{"upstream_ca", Run | Serve, single, "",
+		{"upstream_ca", Run | Serve, onePath, "",
 			"also trust the authorities in `FILE` for TLS to an https:// outer proxy",
 			one(parseOptionalPath, func(c *Config) *string { return &c.UpstreamCA })},
 		{"no_proxy", everywhere, list, "",
@@ -88,7 +86,7 @@ func settings() []setting {
 		{"upstream_timeout", Run | Serve, single, "10s",
 			"give up on an outer proxy that stays silent for `DURATION`",
 			one(parseDuration, func(c *Config) *time.Duration { return &c.UpstreamTimeout })},
-		{"log", everywhere, single, "",
+		{"log", everywhere, onePath, "",
 			"append every decision to `FILE` as JSON Lines",
 			one(parseOptionalPath, func(c *Config) *string { return &c.Log })},
 		{"quiet", everywhere, toggle, "",
@@ -121,12 +119,12 @@ func settings() []setting {
 		{"allow_write", Run, pathList, "",
 			"allow writes in `PATH`, and nowhere else (repeatable)",
 			each(parsePaths, func(c *Config) *[]string { return &c.AllowWrite })},
-		{"deny_write", Run, pathList, "",
+		{"deny_write", Run, deniedPaths, "",
 			"keep `PATH` from being written or created (repeatable)",
-			each(parsePaths, func(c *Config) *[]string { return &c.DenyWrite })},
-		{"deny_read", Run, pathList, "",
+			each(parseDeniedPaths, func(c *Config) *[]string { return &c.DenyWrite })},
+		{"deny_read", Run, deniedPaths, "",
 			"hide `PATH` (repeatable)",
-			each(parsePaths, func(c *Config) *[]string { return &c.DenyRead })},
+			each(parseDeniedPaths, func(c *Config) *[]string { return &c.DenyRead })},
 		{"allow_read", Run, pathList, "",
 			"keep `PATH` readable, inside a hidden one or under --profile strict (repeatable)",
 			each(parsePaths, func(c *Config) *[]string { return &c.AllowRead })},
@@ -136,16 +134,16 @@ func settings() []setting {
 		{"secret", Run, ruleList, "",
 			"give the command a placeholder for a variable, and swap its value into requests to the hosts: `NAME=HOST[,HOST]` (repeatable)",
 			each(parseSecrets, func(c *Config) *[]Secret { return &c.Secrets })},
-		{"ca_cert", Serve, single, "",
+		{"ca_cert", Serve, onePath, "",
 			"inspect the hosts of request rules with the CA whose certificate is in `FILE`",
 			one(parseOptionalPath, func(c *Config) *string { return &c.CACert })},
-		{"ca_key", Serve, single, "",
+		{"ca_key", Serve, onePath, "",
 			"read that CA's key from `FILE`",
 			one(parseOptionalPath, func(c *Config) *string { return &c.CAKey })},
 		{"publish", Run, portList, "",
 			"make the command's server at `[HOSTPORT:]PORT` reachable on the host's loopback (repeatable, commas too)",
 			each(parsePublished, func(c *Config) *[]Published { return &c.Publish })},
-		{"control", Run, single, "",
+		{"control", Run, onePath, "",
 			"take commands and send events on a new Unix socket at `PATH`",
 			one(parseOptionalPath, func(c *Config) *string { return &c.Control })},
 		{"control_fd", Run, single, "",
@@ -166,7 +164,7 @@ func settings() []setting {
 		{"allow_client", Serve, ruleList, "",
 			"accept clients from `CIDR`, a range or one address (repeatable, commas too)",
 			each(parseClients, func(c *Config) *[]netip.Prefix { return &c.AllowClient })},
-		{"client_credentials", Serve, single, "",
+		{"client_credentials", Serve, onePath, "",
 			"demand of clients the USER:PASSWORD in `FILE`",
 			one(parseOptionalPath, func(c *Config) *string { return &c.ClientCredentials })},
 		{"drain_timeout", Serve, single, "25s",
@@ -177,12 +175,33 @@ func settings() []setting {
 
 // A store parses what one layer gives for a setting, which is at least one
 // value, into its field.
-type store func(*Config, []value) error
+type store func(*draft, []value) error
+
+// A draft is a Config whose rules are still being gathered.
+type draft struct {
+	Config
+	allow, deny ruleSet
+}
+
+func newDraft() *draft {
+	used := new(ruleUsage)
+	return &draft{allow: ruleSet{used: used}, deny: ruleSet{used: used}}
+}
+
+// addList reads a list of allow rules, once however often it is named.
+func (d *draft) addList(named value) error {
+	path, err := parsePath(named)
+	if err != nil || slices.Contains(d.Files, path) {
+		return err
+	}
+	d.Files = append(d.Files, path)
+	return d.allow.addFile(named)
+}
 
 // all replaces a field with what parse makes of the values together.
 func all[T any](parse func([]value) (T, error), field func(*Config) *T) store {
-	return func(c *Config, values []value) (err error) {
-		*field(c), err = parse(values)
+	return func(d *draft, values []value) (err error) {
+		*field(&d.Config), err = parse(values)
 		return err
 	}
 }
@@ -194,13 +213,20 @@ func one[T any](parse func(value) (T, error), field func(*Config) *T) store {
 
 // each appends to a field what parse makes of each value.
 func each[T any](parse func(value) ([]T, error), field func(*Config) *[]T) store {
-	return func(c *Config, values []value) error {
+	return forEach(func(d *draft, v value) error {
+		parsed, err := parse(v)
+		*field(&d.Config) = append(*field(&d.Config), parsed...)
+		return err
+	})
+}
+
+// forEach stores the values one by one.
+func forEach(add func(*draft, value) error) store {
+	return func(d *draft, values []value) error {
 		for _, v := range values {
-			parsed, err := parse(v)
-			if err != nil {
+			if err := add(d, v); err != nil {
 				return err
 			}
-			*field(c) = append(*field(c), parsed...)
 		}
 		return nil
 	}

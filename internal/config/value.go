@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"unicode"
 )
 
 // maxShown bounds how much of a user's text an error repeats.
@@ -61,14 +60,14 @@ func show(text string) string {
 // punctuation has put where something else belongs.
 func mayHoldPassword(text string) bool { return strings.Contains(text, "@") }
 
-// items splits text at commas and line ends, and drops comments, empty items,
-// and the spaces and quotes around each item.
+// items splits a list of names at commas and line ends, and drops comments, empty
+// items, invisible marks, and the spaces and quotes around each item.
 func items(text string) []string {
 	var found []string
 	for line := range strings.FieldsFuncSeq(text, isLineEnd) {
 		for item := range strings.SplitSeq(cutComment(line), ",") {
 			if item = strings.TrimFunc(item, isPadding); item != "" {
-				found = append(found, item)
+				found = append(found, withoutInvisible(item))
 			}
 		}
 	}
@@ -87,6 +86,4 @@ func cutComment(line string) string {
 	return line
 }
 
-func isPadding(r rune) bool {
-	return unicode.IsSpace(r) || isInvisible(r) || strings.ContainsRune("\"'`“”‘’", r)
-}
+func codePoint(r rune) string { return fmt.Sprintf("%U", r) }

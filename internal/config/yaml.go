@@ -9,16 +9,28 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/postern/postern/internal/textfile"
 )
 
-// parseYAML returns the root of the only document in data, or nil if there is
-// none. JSON is read as the YAML that it also is.
-func parseYAML(data []byte, from *source) (*yaml.Node, error) {
-	text, err := decode(data)
+// parseDocument returns the root of the only document in data, or nil if there is none.
+func parseDocument(data []byte, from *source) (*yaml.Node, error) {
+	SpareMemory(len(data))
+	text, err := textfile.Decode(data)
 	if err != nil {
 		return nil, value{source: from}.errorf("%w", err)
 	}
-	text = asYAML(plainSpaces(text))
+	if root := parseJSON(text); root != nil {
+		return root, nil
+	}
+	l := newLayout(text, from)
+	if err := l.run(); err != nil {
+		return nil, err
+	}
+	return parseYAML(l.out.String(), from)
+}
+
+func parseYAML(text string, from *source) (*yaml.Node, error) {
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
@@ -34,43 +46,6 @@ func parseYAML(data []byte, from *source) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
-}
-
-// asYAML removes what configs hold but the YAML parser refuses: the fences of a
-// pasted Markdown block, lines of // comments, and JSON's escaped slashes.
-// Line numbers stay as they are.
-func asYAML(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "```") || strings.HasPrefix(line, "//") {
-			lines[i] = ""
-		}
-	}
-	text = strings.Join(lines, "\n")
-	if strings.HasPrefix(strings.TrimSpace(text), "{") {
-		return strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(text)
-	}
-	return text
-}
-
-// plainSpaces turns tabs, no-break spaces and the like into spaces, which alone
-// YAML takes for layout. Those between words stay: they may be part of a path.
-func plainSpaces(text string) string {
-	const punctuation = " \n:-,[]{}#\"'"
-	var plain strings.Builder
-	plain.Grow(len(text))
-	previous := '\n'
-	for i, r := range text {
-		if r != ' ' && r != '\n' && unicode.IsSpace(r) {
-			rest := text[i+len(string(r)):]
-			if rest == "" || strings.ContainsRune(punctuation, previous) || strings.IndexByte(punctuation+"\t", rest[0]) >= 0 {
-				r = ' '
-			}
-		}
-		plain.WriteRune(r)
-		previous = r
-	}
-	return plain.String()
 }
 
 // syntaxError explains the parser's err without repeating any line of text.

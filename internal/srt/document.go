@@ -12,7 +12,16 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/textfile"
+)
+
+const (
+	// maxErrors and maxShown bound the report on a file that is all wrong.
+	maxErrors = 100
+	maxShown  = 4096
+	// maxText is far more than a path or a host can be, and holds a long noProxy.
+	maxText = 1 << 20
 )
 
 // An object is a JSON object whose keys are being taken one by one. Decoding
@@ -26,6 +35,10 @@ type object struct {
 
 // parseDocument also takes the encodings that Windows editors save.
 func parseDocument(data []byte) (*object, error) {
+	config.SpareMemory(len(data))
+	if bytes.Count(data, []byte(",")) > config.MaxValues {
+		return nil, fmt.Errorf("it has more than %d values", config.MaxValues)
+	}
 	text, err := textfile.Decode(data)
 	if err != nil {
 		return nil, err
@@ -46,7 +59,12 @@ func parseDocument(data []byte) (*object, error) {
 }
 
 func (o *object) fail(key, format string, args ...any) {
-	*o.errs = append(*o.errs, fmt.Errorf("%s%s: %w", o.path, key, fmt.Errorf(format, args...)))
+	switch n := len(*o.errs); {
+	case n < maxErrors:
+		*o.errs = append(*o.errs, fmt.Errorf("%s%.*s: %.*s", o.path, maxShown, key, maxShown, fmt.Errorf(format, args...)))
+	case n == maxErrors:
+		*o.errs = append(*o.errs, errors.New("further errors are not shown"))
+	}
 }
 
 // child opens raw, which is valid JSON. If it is no object, the result is empty.
@@ -87,10 +105,19 @@ func (o *object) take(key string) json.RawMessage {
 func (o *object) object(key string) *object { return o.child(key, o.take(key)) }
 
 func (o *object) objects(key string) (all []*object) {
-	for i, raw := range get[[]json.RawMessage](o, key, "a list of objects") {
+	for i, raw := range atMost(o, key, get[[]json.RawMessage](o, key, "a list of objects")) {
 		all = append(all, o.child(fmt.Sprintf("%s[%d]", key, i), raw))
 	}
 	return all
+}
+
+// atMost bounds a list of anything but domains.
+func atMost[T any](o *object, key string, list []T) []T {
+	if len(list) > config.MaxEntries {
+		o.fail(key, "has more than %d entries", config.MaxEntries)
+		return nil
+	}
+	return list
 }
 
 // get returns the zero value for a key that is absent or in error.
@@ -110,19 +137,23 @@ func (o *object) text(key string) string {
 	return text
 }
 
-func (o *object) texts(key string) []string {
+func (o *object) texts(key string) []string { return atMost(o, key, o.manyTexts(key)) }
+
+func (o *object) manyTexts(key string) []string {
 	texts := get[[]string](o, key, "a list of strings")
 	for _, text := range texts {
 		if o.checkText(key, text); text == "" {
 			o.fail(key, "has an empty entry")
 		}
 	}
-	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" || len(text) > maxText })
 }
 
 // checkText refuses what would make a deny miss its path without a word.
 func (o *object) checkText(key, text string) {
-	if strings.ContainsRune(text, utf8.RuneError) || strings.ContainsRune(text, 0) {
+	if len(text) > maxText {
+		o.fail(key, "has a text of more than %d bytes", maxText)
+	} else if strings.ContainsRune(text, utf8.RuneError) || strings.ContainsRune(text, 0) {
 		o.fail(key, "%q has a zero byte or is in an unknown encoding; save the file as UTF-8", text)
 	}
 }
@@ -159,8 +190,11 @@ func (o *object) done() {
 		if slices.Contains(o.known, key) || isComment(key) || onlyLoosens(key, o.fields[key]) {
 			continue
 		}
+		if len(*o.errs) > maxErrors {
+			return
+		}
 		distance := func(known string) int {
-			return levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(known))
+			return levenshtein.ComputeDistance(strings.ToLower(key[:min(len(key), maxShown)]), strings.ToLower(known))
 		}
 		nearest := slices.MinFunc(o.known, func(a, b string) int { return distance(a) - distance(b) })
 		if distance(nearest) <= len(nearest)/3 {

@@ -8,11 +8,13 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/sandbox"
 )
 
@@ -45,7 +47,7 @@ func readNetwork(o *object) network {
 	o.require("allowedDomains", "deniedDomains")
 	n := network{reasons: map[string]string{}, allSockets: o.flag("allowAllUnixSockets")}
 	var addresses []domain
-	for _, text := range o.texts("allowedDomains") {
+	for _, text := range o.manyTexts("allowedDomains") {
 		d, err := parseDomain(text)
 		if err == nil && d.host == "*" {
 			err = errors.New("* alone is for deniedDomains only")
@@ -58,20 +60,17 @@ func readNetwork(o *object) network {
 		}
 	}
 	reasons := get[map[string]string](o, "deniedDomainReasons", "an object of strings")
-	for _, text := range o.texts("deniedDomains") {
+	for _, text := range o.manyTexts("deniedDomains") {
 		d, err := parseDomain(text)
 		if err != nil {
 			o.fail("deniedDomains", "%q: %w", text, err)
 		}
-		n.deny, n.reasons[d.rule()] = append(n.deny, d.rule()), reasons[text]
-	}
-	for _, text := range o.texts("deniedResolvedAddresses") {
-		if prefix, ok := parseRange(text); ok {
-			n.deny = append(n.deny, denyAround(prefix, addresses)...)
-		} else {
-			o.fail("deniedResolvedAddresses", "%q is not an address or a range such as 10.0.0.0/8", text)
+		n.deny = append(n.deny, d.rule())
+		if reason := reasons[text]; reason != "" {
+			n.reasons[d.rule()] = reason
 		}
 	}
+	n.denyRanges(o, addresses)
 	n.readProxies(o)
 	o.refuse("tlsTerminate", "only postern run inspects TLS, by rules of its own")
 	o.refuse("mitmProxy", "it cannot send chosen domains to a proxy on a Unix socket")
@@ -80,6 +79,24 @@ func readNetwork(o *object) network {
 	o.ignore("allowUnixSockets", "allowLocalBinding", "allowMachLookup")
 	o.done()
 	return n
+}
+
+// denyRanges reads deniedResolvedAddresses. One range around one allowed address
+// can take 128 rules, so those are counted as they are made.
+func (n *network) denyRanges(o *object, allowed []domain) {
+	const key = "deniedResolvedAddresses"
+	sortByAddress(allowed)
+	for _, text := range o.manyTexts(key) {
+		prefix, ok := parseRange(text)
+		if !ok {
+			o.fail(key, "%q is not an address or a range such as 10.0.0.0/8", text)
+			continue
+		}
+		if n.deny = appendDenies(n.deny, prefix, allowed); len(n.deny)+len(n.allow) > config.MaxValues {
+			o.fail(key, "with the allowed addresses left out, there are more than %d rules", config.MaxValues)
+			return
+		}
+	}
 }
 
 func (n *network) readProxies(o *object) {
@@ -136,25 +153,31 @@ func parseRange(text string) (netip.Prefix, bool) {
 	return prefix.Masked(), err == nil
 }
 
-// denyAround denies prefix, less the allowed addresses on their ports. In srt
+func sortByAddress(domains []domain) {
+	slices.SortFunc(domains, func(a, b domain) int { return cmp.Or(a.addr.Compare(b.addr), a.port-b.port) })
+}
+
+// appendDenies denies prefix, less the allowed addresses on their ports. In srt
 // those beat deniedResolvedAddresses, whereas any deny rule would beat them.
-func denyAround(prefix netip.Prefix, allowed []domain) (rules []string) {
-	allowed = slices.DeleteFunc(slices.Clone(allowed), func(d domain) bool { return !prefix.Contains(d.addr) })
-	if len(allowed) == 0 {
-		return []string{prefix.String()}
+// allowed is sorted by address. It stops once rules is past config.MaxValues.
+func appendDenies(rules []string, prefix netip.Prefix, allowed []domain) []string {
+	allowed = allowed[sort.Search(len(allowed), func(i int) bool { return !allowed[i].addr.Less(prefix.Addr()) }):]
+	allowed = allowed[:sort.Search(len(allowed), func(i int) bool { return !prefix.Contains(allowed[i].addr) })]
+	if len(allowed) == 0 || len(rules) > config.MaxValues {
+		return append(rules, prefix.String())
 	}
 	if bits := prefix.Bits(); !prefix.IsSingleIP() {
 		upper := prefix.Addr().AsSlice()
 		upper[bits/8] |= 0x80 >> (bits % 8)
 		start, _ := netip.AddrFromSlice(upper)
-		return append(denyAround(netip.PrefixFrom(prefix.Addr(), bits+1), allowed), denyAround(netip.PrefixFrom(start, bits+1), allowed)...)
+		rules = appendDenies(rules, netip.PrefixFrom(prefix.Addr(), bits+1), allowed)
+		return appendDenies(rules, netip.PrefixFrom(start, bits+1), allowed)
 	}
-	slices.SortFunc(allowed, func(a, b domain) int { return a.port - b.port })
 	if allowed[0].port == 0 {
-		return nil
+		return rules
 	}
 	first := 1
-	for _, d := range append(allowed, domain{port: math.MaxUint16 + 1}) {
+	for _, d := range append(slices.Clip(allowed), domain{port: math.MaxUint16 + 1}) {
 		if first < d.port {
 			rules = append(rules, fmt.Sprintf("%s:%d-%d", allowed[0].host, first, d.port-1))
 		}

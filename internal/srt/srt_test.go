@@ -85,7 +85,8 @@ func TestDeniedRangeSparesOnlyListedAddresses(t *testing.T) {
 			}
 			return rules
 		}
-		list := allowlist.New(allowlist.Options{Allow: parse("a.test:*"), Deny: parse(denyAround(prefix, listed)...)})
+		sortByAddress(listed)
+		list := allowlist.New(allowlist.Options{Allow: parse("a.test:*"), Deny: parse(appendDenies(nil, prefix, listed)...)})
 		dest, _ := allowlist.ParseDest(fmt.Sprint("a.test:", probe.port))
 		want := !prefix.Contains(probe.addr) || slices.ContainsFunc(listed, func(d domain) bool {
 			return d.addr == probe.addr && (d.port == 0 || d.port == probe.port)
