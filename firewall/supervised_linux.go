@@ -16,6 +16,8 @@ import (
 type Supervised struct {
 	LandlockABI int
 	KeepSockets []string // the host's Unix sockets that stay reachable
+	// GuardRemovals also hands over the calls that could remove one of the host's sockets.
+	GuardRemovals bool
 }
 
 // Landlock keeps the command from tracing any process outside. Where the kernel
@@ -59,6 +61,7 @@ func (s Supervised) Filter() (int, error) {
 			seccomp.OnCall(unix.SYS_BIND, seccomp.Notify()),
 			seccomp.OnCall(unix.SYS_LISTEN, seccomp.Notify()),
 			refuseFastOpen(),
+			s.removalCalls(),
 			// Only so that a datagram with an address is reported: none can leave.
 			seccomp.OnCall(unix.SYS_SENDTO, seccomp.OnArg(5, 0, seccomp.Allow()), seccomp.Notify()),
 			refuseRouting(),
@@ -98,6 +101,27 @@ func (s Supervised) socketCalls() seccomp.Block {
 		),
 		seccomp.OnCall(unix.SYS_SOCKETPAIR, seccomp.OnArg(0, unix.AF_UNIX, unixPair), seccomp.Refuse(unix.EAFNOSUPPORT)),
 	)
+}
+
+// removalCalls leaves out paths that start from a descriptor. That is how a whole
+// tree is removed, which must stay fast, and not how a server replaces a socket.
+func (s Supervised) removalCalls() seccomp.Block {
+	if !s.GuardRemovals {
+		return nil
+	}
+	const workingDirectory = 1<<32 + unix.AT_FDCWD
+	// The supervisor must open a process's memory before the process closes it.
+	calls := seccomp.OnCall(unix.SYS_PRCTL, seccomp.OnArg(0, unix.PR_SET_DUMPABLE, seccomp.OnArg(1, 0, seccomp.Notify())))
+	for _, removal := range seccomp.Removals() {
+		verdict := seccomp.Notify()
+		for _, path := range removal.Paths {
+			if removal.At {
+				verdict = seccomp.OnArg(path-1, workingDirectory, verdict)
+			}
+		}
+		calls = append(calls, seccomp.OnCall(removal.Number, verdict)...)
+	}
+	return calls
 }
 
 // refuseFastOpen closes the way to connect by sending.

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,12 +50,17 @@ func expand(listed []Mode, list *allowlist.List) (modes []Mode, err error) {
 
 // choose sets up the first mode that proves itself. note is the line that says
 // what the user is not getting, if anything.
-func (r *run) choose(modes []Mode) (note string, err error) {
-	deadline := time.Now().Add(cmp.Or(r.cmd.SetupTimeout, defaultSetupTimeout))
+func (r *run) choose(setUp context.Context, modes []Mode) (note string, err error) {
+	deadline, _ := setUp.Deadline()
 	for tries := plan(modes); len(tries) > 0; tries = tries[1:] {
 		t := tries[0]
 		if !r.worthTrying(t) {
 			continue
+		}
+		if t.mode.Enforced() && !r.rules.Empty() {
+			if err := r.await(setUp, "resolving the file rules", r.prepareFiles); err != nil {
+				return "", err
+			}
 		}
 		// A stalled mode leaves time for the enforcing ones that could follow it.
 		limit := time.Until(deadline)
@@ -120,7 +124,7 @@ func (r *run) setUp(ctx context.Context, t try) error {
 	if t.mode.Enforced() {
 		return r.setUpConfined(ctx, t)
 	}
-	return r.setUpUnconfined(t.mode)
+	return r.setUpUnconfined(ctx, t.mode)
 }
 
 func fallNote(t try, skipped []Attempt) string {

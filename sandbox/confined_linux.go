@@ -65,9 +65,6 @@ func (r *run) worthTrying(t try) bool {
 var namespaceSteps = []child.Step{child.StepNamespaces, child.StepMounts, child.StepProc}
 
 func (r *run) setUpConfined(ctx context.Context, t try) error {
-	if err := r.prepareFiles(); err != nil {
-		return err
-	}
 	if t.mode == Seccomp {
 		if err := r.files.needsMounts(); err != nil {
 			return &attemptError{string(child.StepFileRules), err}
@@ -114,7 +111,7 @@ func (r *run) setUpConfined(ctx context.Context, t try) error {
 func (r *run) tryWall(ctx context.Context, t try, set *netns.Set) (err error) {
 	w := &confined{run: r, mode: t.mode}
 	w.refusals.wall = w
-	if w.proxy, err = r.newProxy(); err != nil {
+	if w.proxy, err = r.newProxy(ctx); err != nil {
 		return err
 	}
 	if w.process, err = child.Spawn(set, r.streams.files); err != nil {
@@ -177,15 +174,7 @@ func (w *confined) link(ctx context.Context, netNS, userNS *os.File) (err error)
 }
 
 // landlock has the supervisor guard Unix sockets if the kernel cannot.
-func (w *confined) landlock(ctx context.Context, abi int) (err error) {
-	if abi >= landlock.ABIUnixSockets {
-		return nil
-	}
-	if w.sockets.Listening, err = mounts.Listening(ctx); err == nil {
-		w.supervisor.Hidden, err = w.sockets.Survey(ctx)
-	}
-	return err
-}
+func (w *confined) landlock(abi int) { w.supervisor.ConnectsUnix = abi < landlock.ABIUnixSockets }
 
 func (w *confined) start(ctx context.Context) error {
 	r, c := w.run, w.run.cmd
@@ -262,7 +251,7 @@ func advise(e event.Close) string {
 func (r *run) removeAtEnd(dir string) error {
 	janitor, err := child.StartJanitor(nil, dir)
 	if err == nil {
-		r.undo = append(r.undo, janitor.Finish)
+		r.undo.add(janitor.Finish)
 	}
 	return err
 }

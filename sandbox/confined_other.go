@@ -32,7 +32,9 @@ func advise(event.Close) string { return "" }
 
 type preparedFiles struct{}
 
+func (r *run) prepareFiles() error { return nil }
+
 func (r *run) removeAtEnd(dir string) error {
-	r.undo = append(r.undo, func() { _ = os.RemoveAll(dir) })
+	r.undo.add(func() { _ = os.RemoveAll(dir) })
 	return nil
 }

@@ -40,9 +40,9 @@ type Event struct {
 	Lost     int // lost
 }
 
-func publicEvent(e event.Event) Event {
-	out := Event{Kind: e.Kind(), Time: time.Now()}
-	switch e := e.(type) {
+func publicEvent(r event.Record) Event {
+	out := Event{Kind: r.Event.Kind(), Time: r.Time}
+	switch e := r.Event.(type) {
 	case event.Start:
 		out.Mode = Mode(e.Mode)
 	case event.Decision:
@@ -68,12 +68,12 @@ type eventQueue struct {
 	busy   bool
 }
 
-func (q *eventQueue) add(e event.Event) {
+func (q *eventQueue) add(r event.Record) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	switch n := len(q.queued); {
-	case n < maxQueuedEvents || e.Kind() == "exit":
-		q.queued = append(q.queued, publicEvent(e))
+	case n < maxQueuedEvents || r.Class() == event.Vital:
+		q.queued = append(q.queued, publicEvent(r))
 	case q.queued[n-1].Lost > 0:
 		q.queued[n-1].Lost++
 	default:

@@ -56,7 +56,7 @@ func (r *run) prepareFiles() (err error) {
 	if janitorErr != nil {
 		return janitorErr
 	}
-	r.undo = append(r.undo, janitor.Finish)
+	r.undo.add(janitor.Finish)
 	// A pin on the way to a path that needed no placeholder has nothing to hold.
 	plan.Pinned = slices.DeleteFunc(plan.Pinned, func(path string) bool {
 		_, err := os.Lstat(path)

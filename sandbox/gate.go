@@ -7,7 +7,6 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/upstream"
 	"github.com/postern/postern/proxy"
 )
 
@@ -19,35 +18,36 @@ type gatedProxy struct {
 }
 
 // newProxy returns a proxy for one attempt, which closes it if it fails.
-func (r *run) newProxy() (p *gatedProxy, err error) {
+func (r *run) newProxy(ctx context.Context) (*gatedProxy, error) {
+	p := &gatedProxy{}
+	return p, r.await(ctx, "reading the outer proxy's settings, such as Kerberos's files", func() error { return r.initProxy(p) })
+}
+
+func (r *run) initProxy(p *gatedProxy) (err error) {
 	c := r.cmd
-	if c.upstreamFiles == nil {
-		files, err := upstream.ReadFiles(c.UpstreamCredentials, c.UpstreamCA)
-		if err != nil {
-			return nil, err
-		}
-		c.upstreamFiles = &files
-	}
 	var ask func(context.Context, allowlist.Dest, event.Decision) bool
 	if c.Ask != nil {
 		ask = r.asker.ask
 	}
-	p = &gatedProxy{}
 	p.Server, err = proxy.New(proxy.Options{
 		Upstream: c.Upstream, NoProxy: c.NoProxy, Env: os.Environ(), UpstreamTimeout: c.UpstreamTimeout,
-		UpstreamCredentials: c.upstreamFiles.Credentials, UpstreamCA: c.upstreamFiles.CA,
+		UpstreamCredentials: r.upstreamFiles.Credentials, UpstreamCA: r.upstreamFiles.CA,
 		SyntheticRange: c.SyntheticRange, CA: r.inspection.ca, Secrets: r.inspection.secrets, Ask: ask, Avoid: r.publishedAddrs(),
 		Report: func(e event.Event) {
+			if closed, ok := e.(event.Close); ok && closed.Error != "" {
+				closed.Advice = advise(closed)
+				e = closed
+			}
 			if p.opened.Load() {
 				r.journal.Record(e)
 			}
 		},
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	r.undo = append(r.undo, p.Close)
-	return p, nil
+	r.undo.add(p.Close)
+	return nil
 }
 
 func (p *gatedProxy) open(list *allowlist.List) {

@@ -44,7 +44,8 @@ func (r *run) openPorts() error {
 			port.Host = port.Inside
 		}
 		p := &published{Port: port}
-		r.ports, r.undo = append(r.ports, p), append(r.undo, p.close)
+		r.ports = append(r.ports, p)
+		r.undo.add(p.close)
 		for _, addr := range loopbacks {
 			l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, port.Host)))
 			if err == nil {
@@ -77,7 +78,7 @@ func (r *run) publishedAddrs() (addrs []netip.AddrPort) {
 func (r *run) servePorts() {
 	var relays sync.WaitGroup
 	ctx, cancel := context.WithCancel(r.ctx)
-	r.undo = append(r.undo, func() {
+	r.undo.add(func() {
 		for _, p := range r.ports {
 			p.close()
 		}

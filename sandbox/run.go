@@ -19,8 +19,8 @@ import (
 	"github.com/postern/postern/internal/account"
 	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/filerules"
-	"github.com/postern/postern/internal/journal"
 	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/upstream"
 )
 
 // run is one use of a Cmd.
@@ -40,12 +40,17 @@ type run struct {
 	files      preparedFiles
 	sockets    []string
 	streams    *streams
-	journal    *journal.Journal
+	journal    *event.Journal
+	ownJournal bool // else the journal is the caller's, who ends it
+
+	upstreamFiles upstream.Files // read once for all attempts, since they may be pipes
+	credentials   credentialsFile
+	waysOut       []event.WayOut
 
 	result Result
 	wall   wall
 	proxy  *gatedProxy
-	undo   []func() // run last to first, at the end
+	undo   cleanups
 	waited sync.Once
 
 	live   livePolicy
@@ -87,41 +92,52 @@ func (c *Cmd) Start() error {
 	r.live.policy, r.live.changed, r.events.deliver = c.Policy.clone(), make(chan struct{}), c.OnEvent
 	r.asker = asker{run: r, open: map[allowlist.Dest]*question{}}
 	r.alive, r.die = context.WithCancel(r.ctx)
-	r.undo = []func(){r.events.running.Wait, r.die}
+	r.undo.add(r.events.running.Wait)
+	r.undo.add(r.die)
 	err := r.start()
 	if err != nil {
 		c.current.Store(nil)
-		r.finish()
+		status := 125
+		if failed, ok := errors.AsType[*ExecError](err); ok {
+			status = failed.ExitCode()
+		}
+		r.endJournal(status)
+		r.undo.run()
 	}
 	return err
 }
 
 func (r *run) start() error {
 	c := r.cmd
-	modes, err := r.prepare()
+	modes, err := r.checkPolicy()
 	if err != nil {
+		return err
+	}
+	setUp, cancel := context.WithTimeout(r.ctx, cmp.Or(c.SetupTimeout, defaultSetupTimeout))
+	defer cancel()
+	if err := r.await(setUp, "looking at the command's files", r.prepare); err != nil {
+		return err
+	}
+	if err := r.await(setUp, "reading the trusted certificates", r.prepareInspection); err != nil {
+		return err
+	}
+	if err := r.readUpstreamFiles(setUp, modes); err != nil {
 		return err
 	}
 	if r.streams, err = openStreams(c); err != nil {
 		return err
 	}
-	r.undo = append(r.undo, r.streams.close)
+	r.undo.add(r.streams.close)
+	r.credentials.withhold(r.streams.files)
 	if err := r.openPorts(); err != nil {
 		return err
 	}
-	var tell func(event.Event)
-	if c.OnEvent != nil {
-		tell = r.events.add
-	}
-	r.journal = journal.New(journal.Options{
-		Log: r.streams.shared(c.Log), Messages: r.streams.shared(c.Messages), Quiet: c.Verbosity <= Quiet, Verbose: c.Verbosity >= Verbose,
-		Advise: advise, Tell: tell,
-	})
+	r.openJournal()
 	commitSignals := func() {}
 	if c.StandIn {
 		commitSignals = r.forwardSignals()
 	}
-	note, err := r.choose(modes)
+	note, err := r.choose(setUp, modes)
 	if err != nil {
 		return err
 	}
@@ -134,6 +150,7 @@ func (r *run) start() error {
 
 	start := event.Start{Mode: string(r.result.Mode), Enforced: r.result.Mode.Enforced(), Skipped: []event.Skipped{}}
 	start.Audit, start.Allow, start.Deny = c.Policy.Audit, c.Policy.Allow, c.Policy.Deny
+	start.WaysOut = r.waysOut
 	for _, a := range r.result.Skipped {
 		start.Skipped = append(start.Skipped, event.Skipped{Mode: string(a.Mode), Cause: a.cause()})
 	}
@@ -148,28 +165,71 @@ func (r *run) start() error {
 	if r.caveat != "" && r.result.Mode == Seccomp {
 		r.journal.Warn(r.caveat)
 	}
+	r.journal.Warn(r.credentialsWarning())
+	r.journal.Flush()
 
 	r.patience, r.losePatience = context.WithCancel(r.ctx)
-	r.undo = append(r.undo, r.losePatience)
+	r.undo.add(r.losePatience)
 	commitSignals()
 	if err := r.wall.start(r.patience); err != nil {
-		status := 125
-		if failed, ok := errors.AsType[*ExecError](err); ok {
-			status = failed.ExitCode()
-		}
 		r.live.over = true
-		r.journal.End(status)
 		return err
 	}
 	r.streams.started()
 	stop := context.AfterFunc(r.ctx, r.wall.kill)
-	r.undo = append(r.undo, func() { stop() })
+	r.undo.add(func() { stop() })
 	close(r.started)
 	return nil
 }
 
-// prepare checks all of the input before anything is started.
-func (r *run) prepare() (modes []Mode, err error) {
+// openJournal takes the caller's journal, or starts one for Log and Messages.
+func (r *run) openJournal() {
+	c := r.cmd
+	r.journal = event.JournalOf(r.ctx)
+	if r.journal == nil {
+		r.ownJournal = true
+		r.journal = event.NewJournal(event.Options{
+			Log: r.streams.shared(c.Log), Messages: r.streams.shared(c.Messages), Quiet: c.Verbosity <= Quiet, Verbose: c.Verbosity >= Verbose,
+		})
+	}
+	if c.OnEvent != nil {
+		r.journal.Subscribe(r.events.add)
+	}
+}
+
+func (r *run) endJournal(status int) {
+	if r.ownJournal {
+		r.journal.End(status)
+	}
+}
+
+// readUpstreamFiles reads nothing if no mode has a proxy.
+func (r *run) readUpstreamFiles(ctx context.Context, modes []Mode) error {
+	c := r.cmd
+	if slices.Equal(modes, []Mode{Off}) {
+		return nil
+	}
+	var err error
+	if c.UpstreamCredentials != "" {
+		err = r.await(ctx, "reading --upstream-credentials", func() error {
+			files, err := upstream.ReadFiles(c.UpstreamCredentials, "")
+			r.upstreamFiles.Credentials = files.Credentials
+			r.credentials = findCredentials(c.UpstreamCredentials)
+			return err
+		})
+	}
+	if c.UpstreamCA != "" && err == nil {
+		err = r.await(ctx, "reading --upstream-ca", func() error {
+			files, err := upstream.ReadFiles("", c.UpstreamCA)
+			r.upstreamFiles.CA = files.CA
+			return err
+		})
+	}
+	return err
+}
+
+// checkPolicy indexes the rules, and returns the modes that can enforce them.
+func (r *run) checkPolicy() (modes []Mode, err error) {
 	c := r.cmd
 	if len(c.Args) == 0 {
 		return nil, errors.New("no command was given")
@@ -177,9 +237,12 @@ func (r *run) prepare() (modes []Mode, err error) {
 	if r.list, err = c.Policy.index(c.Ask != nil); err != nil {
 		return nil, err
 	}
-	if modes, err = expand(c.Modes, r.list); err != nil {
-		return nil, err
-	}
+	return expand(c.Modes, r.list)
+}
+
+// prepare checks the rest of the input before anything is started.
+func (r *run) prepare() (err error) {
+	c := r.cmd
 	for _, path := range c.AllowSockets {
 		info, err := os.Stat(path)
 		if err == nil && info.Mode()&(os.ModeSocket|os.ModeDir) == 0 {
@@ -189,43 +252,40 @@ func (r *run) prepare() (modes []Mode, err error) {
 			path, err = filepath.Abs(path)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("--allow-socket: %w", err)
+			return fmt.Errorf("--allow-socket: %w", err)
 		}
 		r.sockets = append(r.sockets, path)
 	}
 	if c.Dir != "" {
 		if _, err := os.Stat(c.Dir + "/."); err != nil {
-			return nil, fmt.Errorf("the working directory: %w", err)
+			return fmt.Errorf("the working directory: %w", err)
 		}
 	}
 	for _, s := range r.list.Loopback() {
 		for _, p := range c.Publish {
 			if s.Last-s.First < maxBridgedPorts && s.First <= p.Inside && p.Inside <= s.Last {
-				return nil, fmt.Errorf("--publish: the rule %s gives port %d to the host, so the command cannot listen there", s.Rule, p.Inside)
+				return fmt.Errorf("--publish: the rule %s gives port %d to the host, so the command cannot listen there", s.Rule, p.Inside)
 			}
 		}
 	}
 	if r.account, err = accountFor(c.User); err != nil {
-		return nil, fmt.Errorf("--user: %w", err)
+		return fmt.Errorf("--user: %w", err)
 	}
 	r.env = environ(c, r.account)
 	if r.path, err = program.Find(c.Args[0], c.Dir, r.env); err != nil {
-		return nil, &ExecError{Name: c.Args[0], Err: err}
+		return &ExecError{Name: c.Args[0], Err: err}
 	}
 	if r.rules, r.dir, err = r.fileRules(); err != nil {
-		return nil, err
+		return err
 	}
 	if r.env, err = unset(r.env, c.UnsetEnv); err != nil {
-		return nil, err
+		return err
 	}
 	r.args = slices.Clone(c.Args)
-	if err := r.prepareInspection(); err != nil {
-		return nil, err
-	}
 	if slices.ContainsFunc(slices.Concat(c.Args, r.env), func(s string) bool { return strings.Contains(s, "\x00") }) {
-		return nil, errors.New("an argument or variable holds a NUL byte")
+		return errors.New("an argument or variable holds a NUL byte")
 	}
-	return modes, r.ctx.Err()
+	return r.ctx.Err()
 }
 
 // accountFor returns nil if the command is to run as this process does.
@@ -271,7 +331,7 @@ func (c *Cmd) Wait() (Result, error) {
 }
 
 func (r *run) wait() error {
-	defer r.finish()
+	defer r.undo.run()
 	status := r.wall.wait()
 	r.die()
 	r.endLive()
@@ -290,16 +350,11 @@ func (r *run) wait() error {
 		}
 		r.proxy.Close()
 	}
-	exit := r.journal.End(res.ExitCode)
-	res.Allowed, res.Denied, res.Audited = exit.Allowed, exit.Denied, exit.Audited
+	counts := r.journal.Counts()
+	res.Allowed, res.Denied, res.Audited = counts.Allowed, counts.Denied, counts.Audited
+	r.endJournal(res.ExitCode)
 	if res.ExitCode != 0 {
 		return cmp.Or[error](r.ctx.Err(), &ExitError{Code: res.ExitCode, Signal: res.Signal})
 	}
 	return streamErr
-}
-
-func (r *run) finish() {
-	for _, undo := range slices.Backward(r.undo) {
-		undo()
-	}
 }

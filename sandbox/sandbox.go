@@ -15,8 +15,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
-
-	"github.com/postern/postern/internal/upstream"
 )
 
 // Mode is a way to confine a command.
@@ -99,7 +97,7 @@ type Cmd struct {
 
 	// Modes are tried in order, and the first that proves itself runs. Empty means Auto.
 	Modes []Mode
-	// SetupTimeout bounds all attempts together. Zero means 5s.
+	// SetupTimeout bounds the reading of files and all attempts together. Zero means 5s.
 	SetupTimeout time.Duration
 	// SyntheticRange holds the addresses that names resolve to. Zero means 198.18.0.0/15.
 	SyntheticRange netip.Prefix
@@ -120,6 +118,10 @@ type Cmd struct {
 	// Log receives JSON Lines, one Write for each. Nil discards them.
 	Log io.Writer
 	// Messages receives lines for people, each starting "postern:". Nil discards them.
+	//
+	// Neither can hold up a connection. Unless it is an ordinary file, it is written
+	// from a bounded queue, and told how many lines were dropped. Wait gives up on
+	// a Write that has taken over a second, which may then still be in progress.
 	Messages  io.Writer
 	Verbosity Verbosity
 
@@ -128,10 +130,9 @@ type Cmd struct {
 	// the terminal at Stdin.
 	StandIn bool
 
-	ctx           context.Context
-	used          bool
-	current       atomic.Pointer[run] // set once the wall is ready
-	upstreamFiles *upstream.Files     // read once for all attempts, since they may be pipes
+	ctx     context.Context
+	used    bool
+	current atomic.Pointer[run] // set once the wall is ready
 }
 
 // Command returns a Cmd for the program name. When ctx ends, the command and

@@ -20,7 +20,7 @@ const interruptGrace = time.Second
 func (r *run) forwardSignals() (commit func()) {
 	caught, catching := make(chan os.Signal, 32), make(chan struct{})
 	var committed atomic.Bool
-	r.undo = append(r.undo, func() {
+	r.undo.add(func() {
 		go func() { // so does letting them go
 			<-catching
 			signal.Stop(caught)

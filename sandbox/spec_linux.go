@@ -8,7 +8,6 @@ import (
 	"math"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/postern/postern/firewall"
 	"github.com/postern/postern/internal/caps"
 	"github.com/postern/postern/internal/child"
+	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/hostaddr"
 	"github.com/postern/postern/internal/mounts"
 	"github.com/postern/postern/internal/proof"
@@ -48,13 +48,16 @@ func (w *confined) spec(ctx context.Context, t try, set *netns.Set) (*child.Spec
 	if info, err := os.Stat(agent); err == nil && info.Mode()&os.ModeSocket != 0 {
 		w.sockets.Keep = append(slices.Clip(r.sockets), agent)
 	}
+	err := w.findSockets(ctx)
+	if err != nil {
+		return nil, child.Fail(child.StepSockets, err)
+	}
 	spec.Sockets = w.sockets
 
-	var err error
 	if set == nil {
-		err = w.addSupervisor(spec)
+		err = w.addSupervisor(ctx, spec)
 	} else {
-		err = w.addNamespace(ctx, spec, t)
+		err = w.addNamespace(spec, t)
 	}
 	if err != nil {
 		return nil, err
@@ -66,8 +69,29 @@ func (w *confined) spec(ctx context.Context, t try, set *netns.Set) (*child.Spec
 	return spec, nil
 }
 
-func (w *confined) addSupervisor(spec *child.Spec) (err error) {
-	if w.supervisor, err = supervisor.New(supervisor.Options{Proxy: w.proxy.Diverted(), Root: w.process.PID()}); err != nil {
+// findSockets lists the host's sockets, and those among the kept ones that are a way out.
+func (w *confined) findSockets(ctx context.Context) (err error) {
+	if w.sockets.Listening, err = mounts.Listening(ctx); err != nil {
+		return err
+	}
+	ways, err := w.sockets.WaysOut(ctx, func(name string) string { return getenv(w.run.env, name) })
+	w.run.waysOut = nil
+	for _, way := range ways {
+		w.run.waysOut = append(w.run.waysOut, event.WayOut(way))
+	}
+	return err
+}
+
+func (w *confined) addSupervisor(ctx context.Context, spec *child.Spec) error {
+	hidden, err := w.sockets.Survey(ctx)
+	if err != nil {
+		return child.Fail(child.StepSockets, err)
+	}
+	spec.GuardRemovals = hidden.Removable()
+	w.supervisor, err = supervisor.New(supervisor.Options{
+		Proxy: w.proxy.Diverted(), Root: w.process.PID(), Hidden: hidden, Warn: w.run.journal.Warn,
+	})
+	if err != nil {
 		return child.Fail(child.StepListeners, err)
 	}
 	if w.run.account != nil {
@@ -79,7 +103,7 @@ func (w *confined) addSupervisor(spec *child.Spec) (err error) {
 	return nil
 }
 
-func (w *confined) addNamespace(ctx context.Context, spec *child.Spec, t try) (err error) {
+func (w *confined) addNamespace(spec *child.Spec, t try) (err error) {
 	switch {
 	case t.mode == Slirp:
 		spec.Wall = child.Slirp
@@ -95,13 +119,15 @@ func (w *confined) addNamespace(ctx context.Context, spec *child.Spec, t try) (e
 	}
 	spec.Replaced = map[string]string{}
 	maps.Copy(spec.Replaced, w.run.inspection.bundles)
-	if file, err := filepath.EvalSymlinks(w.run.cmd.UpstreamCredentials); err == nil {
-		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
-			spec.Replaced[file] = ""
+	if path := w.run.credentials.path; path != "" {
+		aliases, err := mounts.Aliases()
+		if err != nil {
+			return child.Fail(child.StepFiles, err)
 		}
-	}
-	if spec.Sockets.Listening, err = mounts.Listening(ctx); err != nil {
-		return child.Fail(child.StepSockets, err)
+		spec.Replaced[path] = ""
+		for _, alias := range aliases(path) {
+			spec.Replaced[alias.Path] = ""
+		}
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ type streams struct {
 	ours    []*os.File
 	copiers []func()
 
-	writing sync.Mutex // callers often give one buffer for several writers
+	writers []lockedWriter
 	copying sync.WaitGroup
 
 	mu  sync.Mutex
@@ -77,22 +77,31 @@ func (s *streams) output(w io.Writer) (*os.File, error) {
 	}
 	ours, theirs, err := os.Pipe()
 	s.theirs, s.ours = append(s.theirs, theirs), append(s.ours, ours)
+	w = s.shared(w)
 	s.copiers = append(s.copiers, func() {
 		s.copying.Go(func() {
 			defer ours.Close()
-			_, err := io.Copy(s.shared(w), ours)
+			_, err := io.Copy(w, ours)
 			s.fail(err)
 		})
 	})
 	return theirs, err
 }
 
-// shared returns w, safe to use beside the run's other writers.
+// shared returns w, safe to use where the caller has given it more than once.
+// Different writers share no lock, or one that stalls would hold up the others.
 func (s *streams) shared(w io.Writer) io.Writer {
 	if _, isFile := w.(*os.File); isFile || w == nil {
 		return w
 	}
-	return lockedWriter{&s.writing, w}
+	for _, known := range s.writers {
+		if reflect.TypeOf(known.w) == reflect.TypeOf(w) && (!reflect.ValueOf(w).Comparable() || known.w == w) {
+			return lockedWriter{known.mu, w}
+		}
+	}
+	locked := lockedWriter{new(sync.Mutex), w}
+	s.writers = append(s.writers, locked)
+	return locked
 }
 
 type lockedWriter struct {

@@ -21,7 +21,7 @@ type unconfined struct {
 	status  chan syscall.WaitStatus
 }
 
-func (r *run) setUpUnconfined(mode Mode) (err error) {
+func (r *run) setUpUnconfined(ctx context.Context, mode Mode) (err error) {
 	if !r.rules.Empty() {
 		return &attemptError{"applying the file rules", errors.New("this mode enforces nothing")}
 	}
@@ -30,7 +30,7 @@ func (r *run) setUpUnconfined(mode Mode) (err error) {
 	}
 	var door string
 	if mode == Proxy {
-		if r.proxy, err = r.newProxy(); err != nil {
+		if r.proxy, err = r.newProxy(ctx); err != nil {
 			return err
 		}
 		addr, err := r.proxy.Listen("127.0.0.1:0")

@@ -26,3 +26,5 @@ func fromTerminal(sig syscall.Signal) bool {
 	own, _ := unix.Getpgid(0)
 	return err == nil && foreground == own
 }
+
+func hasOtherNames(info os.FileInfo) bool { return info.Sys().(*syscall.Stat_t).Nlink > 1 }

@@ -26,6 +26,7 @@ var debianPackages = map[string][]string{
 	"krb5-kdc":             {"kdb5_util", "krb5kdc"},
 	"krb5-user":            {"kinit"},
 	"libc-bin":             {"getent"},
+	"libcap2-bin":          {"setcap"},
 	"mount":                {"umount"},
 	"nftables":             {"nft"},
 	"nginx-light":          {"nginx"},

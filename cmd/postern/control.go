@@ -3,23 +3,23 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/control"
+	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/sandbox"
 )
 
 // openControl opens the control channels, and has c ask there if it is to ask.
 // The server is nil if there are none.
-func openControl(cfg *config.Config, c *sandbox.Cmd) (*control.Server, error) {
+func openControl(cfg *config.Config, c *sandbox.Cmd, journal *event.Journal) (*control.Server, error) {
 	if cfg.Control == "" && cfg.ControlFD == 0 {
 		if cfg.Ask {
 			return nil, errors.New("--ask needs somewhere to ask\nadd --control PATH, and answer in another terminal with: postern ctl PATH watch")
 		}
 		return nil, nil
 	}
-	server := control.NewServer(c)
+	server := control.NewServer(c, journal)
 	if cfg.Ask {
 		c.Ask, c.AskTimeout = server.Ask, cfg.AskTimeout
 	}
@@ -32,7 +32,7 @@ func openControl(cfg *config.Config, c *sandbox.Cmd) (*control.Server, error) {
 
 func openChannels(server *control.Server, cfg *config.Config) error {
 	if cfg.ControlFD != 0 {
-		twoWay, err := server.Attach(cfg.ControlFD, os.Stderr)
+		twoWay, err := server.Attach(cfg.ControlFD)
 		if err != nil {
 			return fmt.Errorf("--control-fd %d: %w", cfg.ControlFD, err)
 		}

@@ -53,8 +53,21 @@ func learnList(cmd *cobra.Command, path string, args []string) error {
 	hasOtherRules := len(cfg.Allow) > 0
 	cfg.Audit, cfg.Allow = true, append(cfg.Allow, file.Rules...)
 
+	if len(args) == 0 {
+		return errNoCommand(cmd)
+	}
+	l, err := newLaunch(cmd.Context(), cfg, args)
+	if err != nil {
+		return err
+	}
+	return l.end(learnFrom(l, file, path, hasOtherRules), exitFailed)
+}
+
+// learnFrom runs the command, saves what it needed, and returns the outcome.
+func learnFrom(l *launch, file *learn.File, path string, hasOtherRules bool) error {
 	var recorder learn.Recorder
-	result, err := runSandbox(cmd, cfg, args, &recorder)
+	l.journal.Subscribe(recorder.Take)
+	result, err := l.run()
 	if err != nil {
 		return err
 	}
@@ -67,7 +80,7 @@ func learnList(cmd *cobra.Command, path string, args []string) error {
 	}
 
 	var lines []string
-	if !cfg.Quiet {
+	if !l.cfg.Quiet {
 		lines = append(lines, describeLesson(lesson, path))
 		if hasOtherRules {
 			lines = append(lines, "the list leaves out what the other settings allow: give them to postern run too")
@@ -77,9 +90,9 @@ func learnList(cmd *cobra.Command, path string, args []string) error {
 		lines = append(lines, path+" changed during the run; those changes are discarded")
 	}
 	for _, line := range append(lines, lessonGaps(lesson, result)...) {
-		fmt.Fprintln(os.Stderr, "postern: "+event.Printable(line))
+		l.journal.Warn(event.Printable(line))
 	}
-	return exitLike(result, cfg)
+	return l.outcome(result)
 }
 
 func describeLesson(lesson learn.Lesson, path string) string {

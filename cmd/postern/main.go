@@ -9,11 +9,12 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
-	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/sigs"
 )
 
 // Exit codes of postern's own.
@@ -23,10 +24,24 @@ const (
 	exitFailed = 125 // bad input, or postern itself failed
 )
 
-// exitCode is an outcome that needs no message.
+// exitStatus is an outcome that needs no message.
+type exitStatus interface {
+	error
+	code() int // as a shell reports it
+}
+
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
+
+func (c exitCode) code() int { return int(c) }
+
+// exitSignal has postern die of the signal that ended its command.
+type exitSignal syscall.Signal
+
+func (s exitSignal) Error() string { return syscall.Signal(s).String() }
+
+func (s exitSignal) code() int { return 128 + int(s) }
 
 func main() { os.Exit(execute()) }
 
@@ -40,8 +55,11 @@ func execute() int {
 	if err == nil {
 		return 0
 	}
-	if code, ok := errors.AsType[exitCode](err); ok {
-		return int(code)
+	if sig, ok := errors.AsType[exitSignal](err); ok {
+		sigs.Die(syscall.Signal(sig))
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return status.code()
 	}
 	printError(err)
 	return exitFailed
@@ -92,15 +110,11 @@ func addCompletion(root *cobra.Command) {
 	}
 }
 
-// printError is the one place where errors reach the user.
+// printError is for errors outside a run. Like a run, it gives up on a stderr that nobody reads.
 func printError(err error) {
-	var out strings.Builder
-	for line := range strings.SplitSeq(err.Error(), "\n") {
-		if line != "" {
-			out.WriteString("postern: " + event.Printable(strings.ReplaceAll(line, "\t", "  ")) + "\n")
-		}
-	}
-	fmt.Fprint(os.Stderr, out.String())
+	journal := event.NewJournal(event.Options{Messages: os.Stderr})
+	journal.Warn(err.Error())
+	journal.End(exitFailed)
 }
 
 func printVersion(*cobra.Command, []string) { fmt.Println("postern", version()) }

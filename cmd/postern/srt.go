@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/journal"
 	"github.com/postern/postern/internal/srt"
 	"github.com/postern/postern/sandbox"
 )
@@ -95,9 +95,7 @@ func (f *srtFlags) execute(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if f.debug = f.debug || os.Getenv("SRT_DEBUG") != ""; f.debug {
-		host.Debug = func(line string) { printError(errors.New(line)) }
-	}
+	f.debug = f.debug || os.Getenv("SRT_DEBUG") != ""
 	if f.script == "" {
 		f.script = host.Script(flags.Args())
 	}
@@ -105,24 +103,36 @@ func (f *srtFlags) execute(cmd *cobra.Command, args []string) error {
 }
 
 func (f *srtFlags) run(ctx context.Context, host srt.Host) error {
+	cfg, err := config.Load(pflag.NewFlagSet("srt", pflag.ContinueOnError), slices.DeleteFunc(os.Environ(), func(kv string) bool {
+		name, _, _ := strings.Cut(kv, "=")
+		return !slices.Contains(srtVariables, name)
+	}))
+	if err != nil {
+		return err
+	}
+	cfg.Verbose = cfg.Verbose || f.debug
 	settings, err := srt.Load(f.settings, host.Home)
 	if err != nil {
 		return err
 	}
 	ctx, kill := context.WithCancelCause(ctx)
 	defer kill(nil)
-	c, logPath, err := hostSandbox(ctx, f.debug)
+	l, err := newLaunch(ctx, cfg, []string{""}) // the settings give the command, and its policy
 	if err != nil {
 		return err
 	}
-	if logPath != "" {
-		log, err := journal.OpenLog(logPath)
-		if err != nil {
-			return err
-		}
-		defer log.Close()
-		c.Log = log
-		settings.Protect(logPath)
+	if f.debug {
+		host.Debug = l.journal.Warn
+	}
+	outcome := f.runUnder(settings, l, host, kill)
+	return l.end(cmp.Or(context.Cause(ctx), outcome), exitSrtFailed)
+}
+
+// runUnder runs the script, and returns the outcome. kill ends it early, for a reason.
+func (f *srtFlags) runUnder(settings *srt.Settings, l *launch, host srt.Host, kill func(error)) error {
+	c := l.cmd
+	if l.cfg.Log != "" {
+		settings.Protect(l.cfg.Log)
 	}
 	variables, err := settings.Apply(c, host, f.script)
 	if err != nil {
@@ -136,13 +146,12 @@ func (f *srtFlags) run(ctx context.Context, host srt.Host) error {
 	}
 	// Every settings file has file rules, so the mode would be of no use otherwise.
 	if slices.Equal(c.Modes, []sandbox.Mode{sandbox.Off}) && c.Files.ReadOnly {
-		printError(errors.New("mode off: the filesystem settings are left to the outer sandbox too"))
+		l.journal.Warn("mode off: the filesystem settings are left to the outer sandbox too")
 		c.Files = sandbox.Files{}
 	}
 
-	surviveClosedPipes()
 	inherited := inheritedFiles() // as under srt, the command gets none
-	live := settings.Live(c, printError)
+	live := settings.Live(c, l.warn)
 	if f.control != "" {
 		if err := attachControl(live, f.control, inherited); err != nil {
 			return fmt.Errorf("--control-fd %s: %w", f.control, err)
@@ -158,35 +167,7 @@ func (f *srtFlags) run(ctx context.Context, host srt.Host) error {
 		}
 	}()
 	result, _ := c.Wait()
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
 	return exitCode(result.ExitCode) // srt reports a signal as a shell does
-}
-
-// hostSandbox returns a Cmd with no policy, set up by srtVariables.
-func hostSandbox(ctx context.Context, debug bool) (c *sandbox.Cmd, logPath string, err error) {
-	cfg, err := config.Load(pflag.NewFlagSet("srt", pflag.ContinueOnError), slices.DeleteFunc(os.Environ(), func(kv string) bool {
-		name, _, _ := strings.Cut(kv, "=")
-		return !slices.Contains(srtVariables, name)
-	}))
-	if err != nil {
-		return nil, "", err
-	}
-	c = sandbox.Command(ctx, "")
-	c.Stdin, c.Stdout, c.Stderr, c.Messages, c.StandIn = os.Stdin, os.Stdout, os.Stderr, os.Stderr, true
-	c.SetupTimeout, c.SyntheticRange = cfg.SetupTimeout, cfg.SyntheticRange
-	c.UpstreamCredentials, c.UpstreamCA, c.UpstreamTimeout = cfg.UpstreamCredentials, cfg.UpstreamCA, cfg.UpstreamTimeout
-	for _, mode := range cfg.Mode {
-		c.Modes = append(c.Modes, sandbox.Mode(mode))
-	}
-	switch {
-	case cfg.Verbose || debug:
-		c.Verbosity = sandbox.Verbose
-	case cfg.Quiet:
-		c.Verbosity = sandbox.Quiet
-	}
-	return c, cfg.Log, nil
 }
 
 // attachControl moves the descriptor from inherited to live.

@@ -178,7 +178,7 @@ func (p *initProcess) restrict() error {
 
 // submit puts the thread under postern's supervisor.
 func (p *initProcess) submit() {
-	wall := firewall.Supervised{KeepSockets: p.spec.Sockets.Keep}
+	wall := firewall.Supervised{KeepSockets: p.spec.Sockets.Keep, GuardRemovals: p.spec.GuardRemovals}
 	p.step(StepLandlock, func() (err error) {
 		if wall.LandlockABI, err = landlock.ABI(); err != nil {
 			return err

@@ -37,7 +37,7 @@ func StartJanitor(held placeholder.Held, scratch string) (*Janitor, error) {
 		for _, f := range held {
 			args, files = append(args, f.Name()), append(files, f.Fd())
 		}
-		j.pid, err = syscall.ForkExec("/proc/self/exe", args, &syscall.ProcAttr{
+		j.pid, err = startSelf(args, &syscall.ProcAttr{
 			Env: ownEnv("janitor"), Files: files, Sys: &syscall.SysProcAttr{Setsid: true},
 		})
 	}

@@ -75,7 +75,8 @@ type Spec struct {
 
 	Files *filerules.Plan // nil if there are no file rules
 
-	Door netip.AddrPort // of a Supervised wall
+	Door          netip.AddrPort // of a Supervised wall
+	GuardRemovals bool           // see [firewall.Supervised]
 
 	Canaries *proof.Canaries
 	Outside  netip.AddrPort // a destination that the capture must take

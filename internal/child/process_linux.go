@@ -88,7 +88,7 @@ type Host struct {
 	Link func(ctx context.Context, netNS, userNS *os.File) error
 	// Landlock is told the kernel's version before any call is handed over. The
 	// init process asks, since an outer filter may kill whoever does.
-	Landlock func(ctx context.Context, abi int) error
+	Landlock func(abi int)
 }
 
 // PID returns the process above all of the command's.
@@ -117,7 +117,7 @@ func (p *Process) Build(ctx context.Context, spec *Spec, janitor *Janitor, host 
 			}
 			return false, err
 		case r.LandlockABI != 0:
-			return false, host.Landlock(ctx, r.LandlockABI)
+			host.Landlock(r.LandlockABI)
 		case r.Link:
 			return false, p.link(ctx, host)
 		}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"slices"
 	"sync/atomic"
 	"syscall"
 	"unsafe"
@@ -33,30 +32,6 @@ const (
 // exitLost is the status of a process that can no longer tell postern anything.
 const exitLost = 125
 
-func init() {
-	role, isChild := os.LookupEnv(roleVariable)
-	if !isChild || len(os.Args) == 0 || !slices.Contains([]string{initName, launcherName, janitorName}, os.Args[0]) {
-		return
-	}
-	// In a set-uid embedder this would run anyone's command with its privileges.
-	if os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
-		os.Exit(exitLost)
-	}
-	if os.Args[0] == janitorName && len(os.Args) > 1 {
-		runJanitor(os.Args[1], os.Args[2:])
-	}
-	var control int
-	var namespaced bool
-	var set netns.Set
-	if _, err := fmt.Sscanf(role, roleFormat, &control, &namespaced, &set.User, &set.PID); err != nil {
-		os.Exit(exitLost)
-	}
-	if os.Args[0] == launcherName {
-		runLauncher(control, set)
-	}
-	runInit(control, namespaced, set)
-}
-
 // ownEnv is not postern's own environment, which may hold the outer proxy's password.
 func ownEnv(role string) []string {
 	env := append(landlock.Ceiling(), roleVariable+"="+role, "GOMAXPROCS=2")
@@ -70,7 +45,7 @@ func ownEnv(role string) []string {
 // last of files is the control socket.
 func spawn(name string, set netns.Set, files []uintptr, attr *syscall.SysProcAttr) (int, error) {
 	env := ownEnv(fmt.Sprintf(roleFormat, len(files)-1, attr != nil, set.User, set.PID))
-	return syscall.ForkExec("/proc/self/exe", []string{name}, &syscall.ProcAttr{Env: env, Files: files, Sys: attr})
+	return startSelf([]string{name}, &syscall.ProcAttr{Env: env, Files: files, Sys: attr})
 }
 
 // spawnInit starts the init process in new namespaces.

@@ -2,15 +2,14 @@ package control
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/sandbox"
 )
 
@@ -79,21 +78,20 @@ func TestOverrides(t *testing.T) {
 	}
 }
 
-const exitLine = `{"v":1,"event":"exit"}` + "\n"
-
 // flooded returns a watcher that has read none of more events than can wait for it.
 func flooded(t *testing.T) (s *Server, watcher net.Conn, events int) {
-	s = NewServer(&sandbox.Cmd{})
+	journal := event.NewJournal(event.Options{})
+	s = NewServer(&sandbox.Cmd{}, journal)
 	ours, watcher := net.Pipe()
 	if _, err := s.add(ours, ours, true); err != nil {
 		t.Fatal(err)
 	}
-	line := fmt.Appendf(nil, `{"event":"decision","host":%q}`+"\n", bytes.Repeat([]byte("a"), 4096))
-	events = 2 * maxBacklog / len(line)
+	decision := event.Decision{Host: strings.Repeat("a", 4096)}
+	events = 2 * event.MaxBacklog / len(decision.Host)
 	for range events {
-		_, _ = s.Write(line)
+		journal.Record(decision)
 	}
-	_, _ = s.Write([]byte(exitLine))
+	journal.Record(event.Exit{})
 	return s, watcher, events
 }
 
@@ -102,14 +100,14 @@ func TestSlowWatcherIsToldWhatItLost(t *testing.T) {
 		s, watcher, events := flooded(t)
 		if shed {
 			for c := range s.clients {
-				c.out.shed()
+				c.out.Shed()
 			}
 		}
 		var kinds []string
 		for lines := bufio.NewScanner(watcher); !slices.Contains(kinds, "exit") && lines.Scan(); {
 			kind := KindOf(lines.Bytes())
 			if kinds = append(kinds, kind); kind != "exit" {
-				events -= max(1, decode[lost](lines.Bytes()).Count)
+				events -= max(1, decode[event.Lost](lines.Bytes()).Count)
 			}
 		}
 		if events != 0 || !slices.Contains(kinds, "lost") {

@@ -16,11 +16,11 @@ import (
 
 // Attach takes over an inherited descriptor, which no child inherits from then
 // on, and reports whether it carries both requests and events. Errors that it
-// cannot carry go to messages.
+// cannot carry become warnings.
 //
 // Its blocking mode may be shared with the host and is left alone, so a read or
 // write that is stuck ends only with the process.
-func (s *Server) Attach(fd int, messages io.Writer) (twoWay bool, err error) {
+func (s *Server) Attach(fd int) (twoWay bool, err error) {
 	reads, writes, err := directions(fd)
 	if err != nil {
 		return false, err
@@ -31,7 +31,7 @@ func (s *Server) Attach(fd int, messages io.Writer) (twoWay bool, err error) {
 	var failed func(error)
 	if !writes {
 		out = io.Discard
-		failed = func(err error) { _, _ = fmt.Fprintln(messages, "postern: --control-fd:", event.Printable(err.Error())) }
+		failed = func(err error) { s.journal.Warn("--control-fd: " + event.Printable(err.Error())) }
 	}
 	c, err := s.add(file, out, writes)
 	if err == nil && reads {

@@ -51,7 +51,7 @@ func describe(line []byte) string {
 		e := decode[questionEnd](line)
 		return fmt.Sprintf("question %d ended: %s", e.Number, e.Outcome)
 	case "lost":
-		return fmt.Sprintf("lost %d events by reading too slowly", decode[lost](line).Count)
+		return fmt.Sprintf("lost %d events by reading too slowly", decode[event.Lost](line).Count)
 	case "exit":
 		e := decode[event.Exit](line)
 		return fmt.Sprintf("exited with status %d (%d allowed, %d denied)", e.Status, e.Allowed, e.Denied)

@@ -14,9 +14,6 @@ const Version = 1
 const (
 	// maxRequest bounds a request's line. It holds some 40,000 rules.
 	maxRequest = 1 << 20
-	// maxBacklog bounds the bytes of events, and again those of replies, that
-	// wait for one slow reader.
-	maxBacklog = 4 << 20
 	// maxClients bounds the connections to the socket, and so all backlogs together.
 	maxClients = 64
 	// exitGrace is how long readers get for their backlog at the end, and then
@@ -122,10 +119,3 @@ type questionEnd struct {
 }
 
 func (questionEnd) Kind() string { return "question_end" }
-
-// lost stands where events were dropped.
-type lost struct {
-	Count int `json:"count"`
-}
-
-func (lost) Kind() string { return "lost" }

@@ -50,7 +50,7 @@ func (s *Server) open(q *question) bool {
 	s.asked++
 	q.Number = s.asked
 	s.questions = append(s.questions, q)
-	s.broadcast(s.line(q.Question), droppable)
+	s.broadcast(s.journal.Stamp(q.Question))
 	return true
 }
 
@@ -95,7 +95,7 @@ func (s *Server) end(q *question, outcome Outcome) {
 	if i := slices.Index(s.questions, q); i >= 0 {
 		s.questions = slices.Delete(s.questions, i, i+1)
 		q.outcome = outcome
-		s.broadcast(s.line(questionEnd{q.Number, outcome}), droppable)
+		s.broadcast(s.journal.Stamp(questionEnd{q.Number, outcome}))
 		close(q.ended)
 	}
 }

@@ -3,14 +3,12 @@ package control
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"maps"
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/sandbox"
@@ -18,10 +16,11 @@ import (
 
 var errOver = errors.New("the command is not running")
 
-// Server is the control side of one run. Make it the Cmd's Log, and perhaps its
-// Ask; call Started after a successful Start, and Close in any case.
+// Server is the control side of one run. Perhaps make it the Cmd's Ask; call
+// Started after a successful Start, and Close when the journal has ended.
 type Server struct {
 	cmd        *sandbox.Cmd
+	journal    *event.Journal
 	started    chan struct{}
 	closed     chan struct{}
 	stopSocket func() // nil unless it listens
@@ -29,7 +28,7 @@ type Server struct {
 	// serial is held from a request to its reply. It comes before the Cmd's locks.
 	serial sync.Mutex
 
-	// mu comes after the Cmd's locks, since Write is called under them.
+	// mu comes after the Cmd's locks, since take is called under them.
 	mu        sync.Mutex
 	clients   map[*client]bool // true if it watches
 	questions []*question      // the open ones, oldest first
@@ -41,52 +40,46 @@ type Server struct {
 // client has one goroutine that reads and one that writes. Both end with conn.
 type client struct {
 	conn io.Closer
-	out  *outbox
+	out  *event.Outbox
 }
 
-// NewServer returns a server for cmd, with no channel yet.
-func NewServer(cmd *sandbox.Cmd) *Server {
-	return &Server{cmd: cmd, started: make(chan struct{}), closed: make(chan struct{}), clients: map[*client]bool{}}
+// NewServer returns a server for cmd, which records in journal. It has no channel yet.
+func NewServer(cmd *sandbox.Cmd, journal *event.Journal) *Server {
+	s := &Server{cmd: cmd, journal: journal, started: make(chan struct{}), closed: make(chan struct{}), clients: map[*client]bool{}}
+	journal.Subscribe(s.take)
+	return s
 }
 
 // Started lets the requests through that need a running command.
 func (s *Server) Started() { close(s.started) }
 
-// Write passes one line of the log to the watchers. It never blocks or fails.
-func (s *Server) Write(line []byte) (int, error) {
+// take passes an event to the watchers.
+func (s *Server) take(r event.Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := droppable
-	// Inside a string the quotes would be escaped, so the command cannot forge these.
-	switch {
-	case bytes.Contains(line, []byte(`"event":"start"`)):
-		_ = json.Unmarshal(line, &s.state)
-	case bytes.Contains(line, []byte(`"event":"exit"`)):
+	switch e := r.Event.(type) {
+	case event.Start:
+		s.state = State{Run: r.Run, Mode: e.Mode, Enforced: e.Enforced}
+	case event.Exit:
 		for len(s.questions) > 0 {
 			s.end(s.questions[0], Withdrawn)
 		}
-		s.over, c = true, vital
+		s.over = true
 	}
-	s.broadcast(bytes.Clone(line), c)
-	return len(line), nil
+	s.broadcast(r)
 }
 
-// broadcast and line need mu.
-func (s *Server) broadcast(line []byte, c class) {
+// broadcast needs mu.
+func (s *Server) broadcast(r event.Record) {
+	line := sync.OnceValue(r.Line)
 	for client, watches := range s.clients {
 		if watches {
-			client.out.add(line, c)
+			client.out.Add(line(), r.Class())
 		}
 	}
 }
 
-func (s *Server) line(e event.Event) []byte { return event.Line(e, s.state.Run, time.Now()) }
-
-func (s *Server) lostLine(count int) []byte {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.line(lost{count})
-}
+func (s *Server) lostLine(count int) []byte { return s.journal.Stamp(event.Lost{Count: count}).Line() }
 
 // add starts to write to a new client, which is nil with an error.
 func (s *Server) add(conn io.Closer, w io.Writer, watches bool) (*client, error) {
@@ -98,15 +91,14 @@ func (s *Server) add(conn io.Closer, w io.Writer, watches bool) (*client, error)
 	case len(s.clients) >= maxClients:
 		return nil, errors.New("too many control connections are open")
 	}
-	c := &client{conn: conn, out: newOutbox()}
+	c := &client{conn: conn, out: event.NewOutbox(w, s.lostLine)}
 	s.clients[c] = watches
-	go c.out.drain(w, s.lostLine)
 	return c, nil
 }
 
 // serve takes requests until they end. failed, if not nil, also gets each error.
 func (s *Server) serve(c *client, requests io.Reader, failed func(error)) {
-	for lines := bufio.NewReader(requests); ; c.out.awaitRoom() {
+	for lines := bufio.NewReader(requests); ; c.out.AwaitRoom() {
 		var r Request
 		line, err := readLine(lines)
 		switch {
@@ -120,7 +112,7 @@ func (s *Server) serve(c *client, requests io.Reader, failed func(error)) {
 		}
 		switch {
 		case err != nil:
-			c.out.add(Reply{ID: r.ID, Error: err.Error()}.line(), vital)
+			c.out.Add(Reply{ID: r.ID, Error: err.Error()}.line(), event.Vital)
 		case r.Op == OpWatch:
 			s.watch(c, r)
 		default:
@@ -136,14 +128,14 @@ func (s *Server) watch(c *client, r Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.over {
-		c.out.add(Reply{ID: r.ID, Error: errOver.Error()}.line(), vital)
+		c.out.Add(Reply{ID: r.ID, Error: errOver.Error()}.line(), event.Vital)
 		return
 	}
-	c.out.add(Reply{ID: r.ID}.line(), vital)
+	c.out.Add(Reply{ID: r.ID}.line(), event.Vital)
 	if !s.clients[c] {
 		s.clients[c] = true
 		for _, q := range s.questions {
-			c.out.add(s.line(q.Question), droppable)
+			c.out.Add(s.journal.Stamp(q.Question).Line(), event.Droppable)
 		}
 	}
 }
@@ -172,7 +164,7 @@ func (s *Server) obey(c *client, r Request) (err error) {
 	if err != nil {
 		reply.Error = err.Error()
 	}
-	c.out.add(reply.line(), vital)
+	c.out.Add(reply.line(), event.Vital)
 	return err
 }
 
@@ -208,14 +200,11 @@ func (s *Server) Close() {
 	for _, c := range clients {
 		all.Go(func() {
 			defer c.conn.Close()
-			c.out.close()
-			for range 2 {
-				select {
-				case <-c.out.done:
-					return
-				case <-time.After(exitGrace):
-					c.out.shed()
-				}
+			defer c.out.Abandon()
+			c.out.Close()
+			if !c.out.Flush(exitGrace, exitGrace) {
+				c.out.Shed()
+				c.out.Flush(exitGrace, exitGrace)
 			}
 		})
 	}

@@ -9,6 +9,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/postern/postern/internal/event"
 )
 
 // Listen serves a new socket at path, which only this user can use. It changes
@@ -89,11 +91,11 @@ func (s *Server) serveSocket(c *client, conn *net.UnixConn) {
 	watches := s.clients[c]
 	s.mu.Unlock()
 	if watches {
-		c.out.add(nil, vital) // an empty write fails unless the peer closed only its half
+		c.out.Add(nil, event.Vital) // an empty write fails unless the peer closed only its half
 	} else {
-		c.out.close()
+		c.out.Close()
 	}
-	<-c.out.done
+	<-c.out.Done()
 	s.mu.Lock()
 	delete(s.clients, c)
 	s.mu.Unlock()

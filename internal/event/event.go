@@ -1,4 +1,5 @@
-// Package event defines what postern reports, and its form as a line of the log.
+// Package event defines what postern reports, and takes it to its subscribers:
+// the log, stderr, and whoever else follows a run.
 package event
 
 import (
@@ -10,7 +11,7 @@ import (
 // Version is the "v" of each line. New fields and events do not raise it.
 const Version = 1
 
-// Event is one of [Start], [Decision], [Close], [Policy] and [Exit].
+// Event is one of [Start], [Decision], [Close], [Policy], [Lost] and [Exit].
 type Event interface {
 	// Kind returns the line's "event" field.
 	Kind() string
@@ -25,6 +26,14 @@ type Start struct {
 	Audit    bool      `json:"audit,omitempty"` // what no rule lists is let through
 	Allow    []string  `json:"allow,omitempty"` // the rules, as written
 	Deny     []string  `json:"deny,omitempty"`
+	WaysOut  []WayOut  `json:"ways_out,omitempty"`
+}
+
+// WayOut is a socket that the command may use, and whose server acts for it
+// outside the sandbox.
+type WayOut struct {
+	Path    string `json:"path"`
+	Service string `json:"service"`
 }
 
 // Skipped is a mode that was tried and did not prove itself.
@@ -80,6 +89,8 @@ type Close struct {
 	Outer    bool   `json:"outer,omitempty"` // the error is the outer proxy's
 	// Notable is set for an error that the user should be told of in any case.
 	Notable bool `json:"-"`
+	// Advice says why the error is likely to have happened on this host.
+	Advice string `json:"-"`
 }
 
 // Policy is a change of the rules while a command runs.
@@ -89,12 +100,34 @@ type Policy struct {
 	Deny  []string `json:"deny,omitempty"`
 }
 
+// Lost stands for events that were dropped because their reader was slow.
+type Lost struct {
+	Count int `json:"count"`
+}
+
 // Exit ends a run.
 type Exit struct {
-	Status  int `json:"status"`
+	Status int `json:"status"`
+	Counts
+	LostMessages int `json:"lost_messages,omitempty"` // lines that stderr's reader did not take
+}
+
+// Counts is how many decisions went each way.
+type Counts struct {
 	Allowed int `json:"allowed"`
 	Denied  int `json:"denied"`
 	Audited int `json:"audited,omitempty"`
+}
+
+func (c *Counts) add(v Verdict) {
+	switch v {
+	case Allow:
+		c.Allowed++
+	case Deny:
+		c.Denied++
+	case Audit:
+		c.Audited++
+	}
 }
 
 // Kind returns "start".
@@ -109,14 +142,33 @@ func (Close) Kind() string { return "close" }
 // Kind returns "policy".
 func (Policy) Kind() string { return "policy" }
 
+// Kind returns "lost".
+func (Lost) Kind() string { return "lost" }
+
 // Kind returns "exit".
 func (Exit) Kind() string { return "exit" }
 
-// Line returns e as one line of JSON, newline included. run needs no escaping.
-func Line(e Event, run string, at time.Time) []byte {
+// Record is an event, with its run and its time.
+type Record struct {
+	Run   string // needs no escaping
+	Time  time.Time
+	Event Event
+}
+
+// Line returns r as one line of JSON, newline included.
+func (r Record) Line() []byte {
 	// Structs of strings, numbers and booleans always marshal.
-	fields, _ := json.Marshal(e)
+	fields, _ := json.Marshal(r.Event)
 	line := fmt.Appendf(make([]byte, 0, 96+len(fields)), `{"v":%d,"time":"%s","run":"%s","event":"%s",`,
-		Version, at.UTC().Format("2006-01-02T15:04:05.000Z"), run, e.Kind())
+		Version, r.Time.UTC().Format("2006-01-02T15:04:05.000Z"), r.Run, r.Event.Kind())
 	return append(append(line, fields[1:]...), '\n')
+}
+
+// Class says whether a slow reader may be spared r.
+func (r Record) Class() Class {
+	switch r.Event.(type) {
+	case Start, Exit:
+		return Vital
+	}
+	return Droppable
 }

@@ -5,7 +5,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
@@ -27,7 +26,7 @@ func audit(host string, port uint16) event.Decision {
 func lessonOf(events ...event.Event) Lesson {
 	var r Recorder
 	for _, e := range events {
-		_, _ = r.Write(event.Line(e, "run", time.Time{}))
+		r.Take(event.Record{Event: e})
 	}
 	return r.Lesson()
 }

@@ -1,9 +1,8 @@
-// Package learn turns the log of an audited run into the least list of rules
+// Package learn turns the events of an audited run into the least list of rules
 // under which that run passes, and adds it to a list file. It runs nothing itself.
 package learn
 
 import (
-	"encoding/json"
 	"sync"
 
 	"github.com/postern/postern/allowlist"
@@ -23,16 +22,11 @@ type Recorder struct {
 	overflow bool
 }
 
-// Write takes one line of the log. It never fails.
-func (r *Recorder) Write(line []byte) (int, error) {
-	var e struct {
-		Event string `json:"event"`
-		event.Decision
+// Take is for [event.Journal.Subscribe].
+func (r *Recorder) Take(record event.Record) {
+	if d, ok := record.Event.(event.Decision); ok {
+		r.record(d)
 	}
-	if json.Unmarshal(line, &e) == nil && e.Event == e.Kind() {
-		r.record(e.Decision)
-	}
-	return len(line), nil
 }
 
 func (r *Recorder) record(d event.Decision) {

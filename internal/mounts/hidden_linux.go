@@ -15,6 +15,7 @@ type Hidden struct {
 	files                   map[fileID]bool
 	daemonDirs, runtimeDirs []string
 	keep                    []string
+	removable               map[string]bool // the last names of those in a directory that this user can write
 }
 
 type fileID struct{ device, inode uint64 }
@@ -28,11 +29,14 @@ func (s Sockets) Survey(ctx context.Context) (*Hidden, error) {
 		return nil, err
 	}
 	return unlessStalled(ctx, func() *Hidden {
-		h := &Hidden{files: map[fileID]bool{}, daemonDirs: s.daemonDirs(), runtimeDirs: s.runtimeDirs(), keep: resolveAll(s.Keep)}
+		h := &Hidden{files: map[fileID]bool{}, removable: map[string]bool{}, daemonDirs: s.daemonDirs(), runtimeDirs: s.runtimeDirs(), keep: resolveAll(s.Keep)}
 		for _, path := range s.find(t) {
 			var stat unix.Stat_t
 			if !h.keeps(path) && unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
 				h.files[idOf(&stat)] = true
+				if unix.Access(filepath.Dir(path), unix.W_OK) == nil {
+					h.removable[filepath.Base(path)] = true
+				}
 			}
 		}
 		for _, path := range h.keep { // it may have been found under another name too
@@ -56,6 +60,35 @@ func (h *Hidden) Has(fd int) bool {
 	// The file first: the command may have linked a hidden one to a kept path.
 	return h.files[idOf(&stat)] || !h.keeps(path) &&
 		(withinAny(path, h.daemonDirs) || slices.Contains(h.runtimeDirs, filepath.Dir(path)) && isWayOut(path))
+}
+
+// Removable reports whether the command could remove any of the hidden sockets.
+func (h *Hidden) Removable() bool { return len(h.removable) > 0 }
+
+// MayBeAt reports, without a system call, whether path could name one of those.
+func (h *Hidden) MayBeAt(path string) bool { return h.removable[filepath.Base(path)] }
+
+// Served returns the real path of a hidden socket at path, if a server still has it open.
+func (h *Hidden) Served(path string) (real string, ok bool) {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return "", false
+	}
+	defer unix.Close(fd)
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFSOCK || !h.files[idOf(&stat)] {
+		return "", false
+	}
+	// A server does not notice a datagram socket's connect. Only a stale socket refuses it so.
+	probe, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err == nil {
+		defer unix.Close(probe)
+		if unix.Connect(probe, &unix.SockaddrUnix{Name: handle(fd)}) == unix.ECONNREFUSED {
+			return "", false
+		}
+	}
+	real, _ = os.Readlink(handle(fd))
+	return real, true
 }
 
 func (h *Hidden) keeps(path string) bool { return withinAny(path, h.keep) }

@@ -37,7 +37,7 @@ func Listening(ctx context.Context) ([]string, error) {
 }
 
 // unlessStalled gives up on a search that a file system holds up past ctx.
-func unlessStalled[T []string | *Hidden](ctx context.Context, search func() T) (result T, err error) {
+func unlessStalled[T []string | []WayOut | *Hidden](ctx context.Context, search func() T) (result T, err error) {
 	found := make(chan T, 1)
 	go func() { found <- search() }()
 	select {

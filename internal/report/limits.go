@@ -12,6 +12,7 @@ const (
 	maxRules   = 20000
 	maxRuns    = 1000
 	maxSkipped = 4 // of one run: all the other modes
+	maxWaysOut = 8 // of one run
 	maxSteps   = 60
 )
 

@@ -65,7 +65,7 @@ func (r *Report) headline() (string, tone) {
 		return audited + " would be denied", caution
 	case r.Totals == Totals{}:
 		return "The log has no events", caution
-	case r.Totals.Unenforced > 0 || r.Totals.Runs == 0 || len(r.Notes) > 0:
+	case r.Totals.Unenforced > 0 || r.Totals.Open > 0 || r.Totals.Runs == 0 || len(r.Notes) > 0:
 		return "No denial was recorded", caution
 	}
 	return "Nothing was denied", calm
@@ -110,15 +110,21 @@ func (r *Report) summary() string {
 
 // warning says why the command may have done more than the log shows.
 func (r *Report) warning() string {
-	const risk = ": traffic that ignored the proxy was neither stopped nor logged."
-	switch t := r.Totals; {
-	case t.Unenforced == 0:
-		return ""
-	case t.Runs == 1:
-		return "Not enforced" + risk
-	default:
-		return "Not enforced in " + number(t.Unenforced) + " of " + count(t.Runs, "run") + risk
+	t := r.Totals
+	among := func(runs int64) string {
+		if t.Runs == 1 {
+			return ""
+		}
+		return " in " + number(runs) + " of " + count(t.Runs, "run")
 	}
+	var warnings []string
+	if t.Unenforced > 0 {
+		warnings = append(warnings, "Not enforced"+among(t.Unenforced)+": traffic that ignored the proxy was neither stopped nor logged.")
+	}
+	if t.Open > 0 {
+		warnings = append(warnings, "An allowed socket was a way out"+among(t.Open)+": what went through it was neither stopped nor logged.")
+	}
+	return strings.Join(warnings, " ")
 }
 
 // clockTime is as precise as the report's span calls for.
@@ -261,6 +267,9 @@ func (run *Run) remark() string {
 	text := "enforced"
 	if !run.Enforced {
 		text = "not enforced"
+	}
+	for _, way := range run.WaysOut {
+		text += ", with a way out through " + way.Path
 	}
 	if run.Audit {
 		text += ", auditing"

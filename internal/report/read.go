@@ -28,6 +28,7 @@ type record struct {
 	Skipped  json.RawMessage `json:"skipped"`
 	Allow    json.RawMessage `json:"allow"`
 	Deny     json.RawMessage `json:"deny"`
+	WaysOut  json.RawMessage `json:"ways_out"`
 
 	Sent     int64  `json:"sent"`
 	Received int64  `json:"received"`
@@ -35,6 +36,7 @@ type record struct {
 
 	Status int   `json:"status"`
 	Denied int64 `json:"denied"`
+	Count  int64 `json:"count"`
 }
 
 // timestamp is zero if it cannot be read: a denial counts without its time.
@@ -171,6 +173,8 @@ func (r *reading) decode(line []byte) bool {
 		add = r.tally.decision
 	case event.Close{}.Kind():
 		add = r.tally.close
+	case event.Lost{}.Kind():
+		add = r.tally.lose
 	case event.Exit{}.Kind():
 		add = r.tally.exit
 	default:

@@ -37,6 +37,7 @@ type Totals struct {
 	Received   int64 `json:"received"`
 	Runs       int64 `json:"runs"`
 	Unenforced int64 `json:"unenforced_runs"`
+	Open       int64 `json:"runs_with_a_way_out,omitempty"`
 	Rules      int64 `json:"rules"` // those whose use a log can show, up to maxRules
 }
 
@@ -86,6 +87,7 @@ type Run struct {
 	Audit    bool            `json:"audit"`
 	Upstream string          `json:"upstream"`
 	Skipped  []event.Skipped `json:"skipped"`
+	WaysOut  []event.WayOut  `json:"ways_out,omitempty"`
 	Status   *int            `json:"status"` // nil if the log has no exit
 }
 

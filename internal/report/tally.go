@@ -23,6 +23,7 @@ type Tally struct {
 	notes   []string
 
 	deniedByExits int64 // as the runs counted for themselves
+	lost          int64 // events that the log's reader was too slow for
 }
 
 func (t *Tally) note(format string, args ...any) {
@@ -40,12 +41,21 @@ func (t *Tally) start(r *record) {
 	if !r.Enforced {
 		t.totals.Unenforced++
 	}
+	var waysOut []event.WayOut
+	eachElement(r.WaysOut, func(way event.WayOut) {
+		if len(waysOut) < maxWaysOut {
+			waysOut = append(waysOut, event.WayOut{Path: clean(way.Path), Service: clean(way.Service)})
+		}
+	})
+	if len(waysOut) > 0 {
+		t.totals.Open++
+	}
 	if len(t.runs) == maxRuns {
 		return
 	}
 	run := &Run{
 		ID: id, Start: r.Time.Time, Mode: clean(r.Mode), Enforced: r.Enforced, Audit: r.Audit,
-		Upstream: clean(r.Upstream), Skipped: []event.Skipped{},
+		Upstream: clean(r.Upstream), Skipped: []event.Skipped{}, WaysOut: waysOut,
 	}
 	eachElement(r.Skipped, func(s event.Skipped) {
 		if len(run.Skipped) < maxSkipped {
@@ -105,6 +115,8 @@ func (t *Tally) close(r *record) {
 	}
 }
 
+func (t *Tally) lose(r *record) { t.lost = sum(t.lost, r.Count) }
+
 func (t *Tally) exit(r *record) {
 	t.deniedByExits = sum(t.deniedByExits, r.Denied)
 	if run := t.runs[clean(r.Run)]; run != nil {
@@ -137,6 +149,9 @@ func (t *Tally) Report() *Report {
 	}
 	slices.SortFunc(r.Runs, func(a, b Run) int { return cmp.Or(a.Start.Compare(b.Start), strings.Compare(a.ID, b.ID)) })
 
+	if t.lost > 0 {
+		r.Notes = append(r.Notes, "the log was read too slowly, and lacks "+count(t.lost, "event"))
+	}
 	if t.deniedByExits > t.totals.Denied {
 		r.Notes = append(r.Notes, "lines are missing: the runs counted "+count(t.deniedByExits, "denial")+", and the log has "+number(t.totals.Denied))
 	}

@@ -19,7 +19,7 @@ func epoch() time.Time { return time.Date(2026, 12, 25, 9, 30, 0, 0, time.UTC) }
 func logOf(events ...event.Event) string {
 	var log strings.Builder
 	for i, e := range events {
-		log.Write(event.Line(e, "run", epoch().Add(time.Duration(i)*time.Second)))
+		log.Write(event.Record{Run: "run", Time: epoch().Add(time.Duration(i) * time.Second), Event: e}.Line())
 	}
 	return log.String()
 }
@@ -71,7 +71,7 @@ func TestUnusedRules(t *testing.T) {
 }
 
 func TestMissingDenialsAreNoticed(t *testing.T) {
-	r := reportOf(t, logOf(event.Start{Enforced: true}, event.Exit{Denied: 2}))
+	r := reportOf(t, logOf(event.Start{Enforced: true}, event.Exit{Counts: event.Counts{Denied: 2}}))
 	if _, mood := r.headline(); mood == calm || len(r.Notes) != 1 {
 		t.Errorf("the tone is %s, with notes %q", mood, r.Notes)
 	}
@@ -131,7 +131,7 @@ func BenchmarkMillionLines(b *testing.B) {
 			for i := range 1_000_000 {
 				d := decided([]event.Verdict{event.Allow, event.Deny, event.Audit}[i%3], fmt.Sprint("h", i, ".test"), 443)
 				d.Needs = d.Host
-				_, _ = out.Write(event.Line(d, "run", epoch().Add(time.Duration(i)*time.Millisecond)))
+				_, _ = out.Write(event.Record{Run: "run", Time: epoch().Add(time.Duration(i) * time.Millisecond), Event: d}.Line())
 			}
 			w.CloseWithError(out.Flush())
 		}()

@@ -5,8 +5,9 @@ import "time"
 const (
 	// loadTimeout bounds a reload's reading, as from a file server that is down.
 	loadTimeout = 10 * time.Second
-	// closeTimeout bounds the last lines of the log, whose reader may have stalled.
-	closeTimeout = 2 * time.Second
+	// closeTimeout bounds the last lines of the log, whose file server may have stalled.
+	// It outlasts the journal's own wait for two readers that take nothing.
+	closeTimeout = 4 * time.Second
 	// adminTimeout bounds a request to the admin port, and its answer.
 	adminTimeout = 10 * time.Second
 	// adminIdle outlasts the usual interval between scrapes.

@@ -18,7 +18,6 @@ import (
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/journal"
 	"github.com/postern/postern/internal/upstream"
 	"github.com/postern/postern/proxy"
 )
@@ -45,7 +44,7 @@ type Service struct {
 	listen  *net.TCPAddr
 
 	server  *proxy.Server
-	journal *journal.Journal
+	journal *event.Journal
 	log     *logFile // nil if there is none
 	admin   *admin   // nil if there is none
 	metrics *metrics
@@ -75,6 +74,9 @@ func Start(o Options, failed int) (_ *Service, err error) {
 	s := &Service{Options: o, initial: cfg, metrics: newMetrics()}
 	defer func() {
 		if err != nil {
+			if s.journal != nil {
+				s.journal.End(failed)
+			}
 			s.admin.close()
 			s.log.close()
 		}
@@ -101,7 +103,6 @@ func Start(o Options, failed int) (_ *Service, err error) {
 	addr, err := s.server.Listen(s.listen.String())
 	if err != nil {
 		s.server.Close()
-		s.journal.End(failed)
 		return nil, err
 	}
 	if s.admin != nil {
@@ -114,14 +115,14 @@ func Start(o Options, failed int) (_ *Service, err error) {
 
 // open makes the journal, the admin port and the server.
 func (s *Service) open(cfg *config.Config) (err error) {
-	options := journal.Options{Messages: s.Messages, Quiet: cfg.Quiet, Verbose: cfg.Verbose}
+	options := event.Options{Messages: s.Messages, Quiet: cfg.Quiet, Verbose: cfg.Verbose}
 	if cfg.Log != "" {
 		if s.log, err = openLog(cfg.Log); err != nil {
 			return err
 		}
 		options.Log = s.log
 	}
-	s.journal = journal.New(options)
+	s.journal = event.NewJournal(options)
 	if s.files, err = upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA); err != nil {
 		return err
 	}
@@ -182,8 +183,8 @@ func (s *Service) prepare(cfg *config.Config, old *settings) (_ *settings, err e
 }
 
 // Stop lets open connections finish until the drain timeout or the end of ctx,
-// and resets the rest. It returns soon after, even if the log or the messages
-// go to a pipe that is full.
+// and resets the rest. It returns soon after, even if the log lies on a file
+// server that is down.
 func (s *Service) Stop(ctx context.Context) {
 	s.draining.Store(true)
 	timeout := s.current.Load().DrainTimeout

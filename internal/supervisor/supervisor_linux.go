@@ -26,11 +26,13 @@ import (
 
 // Options describe one sandbox.
 type Options struct {
-	Proxy proxy.Diverted
-	Root  int // the process above all that are supervised
-	// Hidden is set where Landlock cannot guard Unix sockets. The supervisor
-	// then makes and connects those too.
+	Proxy  proxy.Diverted
+	Root   int // the process above all that are supervised
 	Hidden *mounts.Hidden
+	// ConnectsUnix is set where Landlock cannot guard Unix sockets. The supervisor
+	// then makes and connects those too.
+	ConnectsUnix bool
+	Warn         func(text string)
 }
 
 // Supervisor serves one filter.
@@ -42,6 +44,8 @@ type Supervisor struct {
 	hosts            map[netip.Addr][]string
 	sockets          table
 	servers          servers
+	memories         memories
+	guarded          sync.Map // the paths of the sockets whose removal has been reported
 
 	// connecting is held, for reading, from a connect until its intent is noted.
 	connecting sync.RWMutex
@@ -53,6 +57,7 @@ func New(o Options) (*Supervisor, error) {
 	s := &Supervisor{Options: o, hosts: readHosts(), netNS: netNSOf("/proc/thread-self")}
 	s.sockets = table{root: o.Root, held: map[uint64]*socket{}, sweepAt: minSweep}
 	s.servers = servers{byInode: map[uint64]server{}}
+	s.memories = memories{opened: map[int]*os.File{}}
 	listen := func(addr netip.Addr) (netip.AddrPort, error) {
 		l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, 0)))
 		if err != nil {
@@ -89,6 +94,9 @@ func (s *Supervisor) Serve(f *os.File) (err error) {
 				s.socket(call)
 			case unix.SYS_SENDTO:
 				go s.sendTo(call)
+			case unix.SYS_PRCTL:
+				s.memories.open(call.Thread())
+				call.Continue()
 			default:
 				go s.answer(call) // a connect may block
 			}
@@ -103,6 +111,7 @@ func (s *Supervisor) Close() {
 		s.listener.Close()
 	}
 	s.sockets.close()
+	s.memories.close()
 }
 
 func (s *Supervisor) intentOf(conn *net.TCPConn) (diversion.Intent, bool) {
@@ -119,14 +128,18 @@ func (s *Supervisor) intentOf(conn *net.TCPConn) (diversion.Intent, bool) {
 	return intent.(diversion.Intent), true
 }
 
-// answer handles connect, bind and listen.
+// answer handles connect, bind, listen and removals.
 func (s *Supervisor) answer(call *seccomp.Call) {
+	if removal, ok := removalOf(call); ok {
+		s.guardRemoval(call, removal)
+		return
+	}
 	args, err := readArguments(call)
 	if err != nil {
 		s.answerBlind(call, err)
 		return
 	}
-	if call.Number() == unix.SYS_BIND && familyOf(args.address) == unix.AF_UNIX && s.Hidden != nil {
+	if call.Number() == unix.SYS_BIND && familyOf(args.address) == unix.AF_UNIX && s.ConnectsUnix {
 		s.sockets.sweep() // a duplicate may still hold the name
 	}
 	sock := s.sockets.acquire(args.inode)
@@ -199,7 +212,7 @@ func (s *Supervisor) answerUnheld(call *seccomp.Call, args arguments) {
 		call.Finish(unix.EISCONN)
 	case inet:
 		call.Finish(unix.EINVAL)
-	case !connect || s.Hidden == nil:
+	case !connect || !s.ConnectsUnix:
 		call.Continue()
 	case family == unix.AF_NETLINK:
 		call.Finish(nil) // the kernel is the peer in any case
@@ -220,7 +233,7 @@ func (s *Supervisor) answerBlind(call *seccomp.Call, err error) {
 	connect := call.Number() == unix.SYS_CONNECT
 	sock := s.sockets.acquireMadeBy(call.Thread(), call.Int(0))
 	switch {
-	case sock == nil && (!connect || s.Hidden == nil):
+	case sock == nil && (!connect || !s.ConnectsUnix):
 		call.Continue()
 	case sock == nil:
 		call.Finish(unix.EACCES)
@@ -230,7 +243,7 @@ func (s *Supervisor) answerBlind(call *seccomp.Call, err error) {
 		s.finishConnect(call, sock, func() error { return s.divert(call, sock, diversion.Intent{To: s.divert4, Door: true}) })
 	default:
 		// The number may be another socket's by now, and this one closed.
-		sock.done = sock.kind == tcp && s.Hidden == nil && call.Int(2) != sock.addressSize()
+		sock.done = sock.kind == tcp && !s.ConnectsUnix && call.Int(2) != sock.addressSize()
 		stale := sock.done
 		s.sockets.release(sock)
 		if stale {

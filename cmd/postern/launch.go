@@ -1,0 +1,149 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/control"
+	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/sandbox"
+)
+
+// launch is a command that run, learn or srt stands in for, with its log and its
+// control channels. Whatever happens to it, call end.
+type launch struct {
+	cfg     *config.Config
+	cmd     *sandbox.Cmd
+	journal *event.Journal
+	log     *os.File        // nil if there is none
+	control *control.Server // nil if there is none
+}
+
+func newLaunch(ctx context.Context, cfg *config.Config, args []string) (*launch, error) {
+	surviveClosedPipes()
+	l := &launch{cfg: cfg}
+	options := event.Options{Messages: os.Stderr, Quiet: cfg.Quiet && !cfg.Verbose, Verbose: cfg.Verbose}
+	if cfg.Log != "" {
+		log, err := event.OpenLog(cfg.Log)
+		if err != nil {
+			return nil, err
+		}
+		l.log = log
+		options.Log = log
+	}
+	l.journal = event.NewJournal(options)
+	l.cmd = newSandbox(event.WithJournal(ctx, l.journal), cfg, args) // now that the log exists
+	return l, nil
+}
+
+// run starts the command and waits for it.
+func (l *launch) run() (result sandbox.Result, err error) {
+	if l.control, err = openControl(l.cfg, l.cmd, l.journal); err != nil {
+		return result, err
+	}
+	l.cmd.ExtraFiles = inheritedFiles() // the control descriptor is no longer among them
+	concealVariables(l.cmd.UnsetEnv)
+	if err := l.cmd.Start(); err != nil {
+		if failed, ok := errors.AsType[*sandbox.ExecError](err); ok {
+			l.warn(err)
+			err = exitCode(failed.ExitCode())
+		}
+		return result, err
+	}
+	releaseFiles(l.cmd.ExtraFiles)
+	if l.control != nil {
+		l.control.Started()
+	}
+	// Every stream is a file and the context never ends, so an error is the status.
+	result, _ = l.cmd.Wait()
+	return result, nil
+}
+
+func (l *launch) warn(err error) { l.journal.Warn(err.Error()) }
+
+// outcome is how postern ends after its command has.
+func (l *launch) outcome(result sandbox.Result) error {
+	switch {
+	case result.Signal != 0:
+		return exitSignal(result.Signal)
+	case result.ExitCode == 0 && result.Denied > 0 && l.cfg.FailOnDeny:
+		return exitCode(exitDenied)
+	}
+	return exitCode(result.ExitCode)
+}
+
+// end logs the status that postern is about to exit with, and returns it. An
+// outcome that is no status is printed, and becomes failed.
+func (l *launch) end(outcome error, failed exitCode) error {
+	status, ok := errors.AsType[exitStatus](outcome)
+	if !ok {
+		l.warn(outcome)
+		status = failed
+	}
+	l.journal.End(status.code())
+	if l.control != nil {
+		l.control.Close()
+	}
+	l.log.Close()
+	return status
+}
+
+// newSandbox is the one way from the settings to a sandbox.
+func newSandbox(ctx context.Context, cfg *config.Config, args []string) *sandbox.Cmd {
+	c := sandbox.Command(ctx, args[0], args[1:]...)
+	c.Stdin = os.Stdin
+	c.Stdout = os.Stdout
+	c.Stderr = os.Stderr
+	c.StandIn = true
+	c.User = cfg.User
+	c.UnsetEnv = cfg.UnsetEnv
+	c.Secrets = takeSecrets(cfg)
+
+	c.Policy = sandbox.Policy{Allow: ruleTexts(cfg.Allow), Deny: ruleTexts(cfg.Deny), AllowPrivate: cfg.AllowPrivate, Audit: cfg.Audit}
+	c.Files = fileRules(cfg)
+	c.AllowSockets = cfg.AllowSocket
+	for _, p := range cfg.Publish {
+		c.Publish = append(c.Publish, sandbox.Port(p))
+	}
+
+	for _, mode := range cfg.Mode {
+		c.Modes = append(c.Modes, sandbox.Mode(mode))
+	}
+	c.SetupTimeout = cfg.SetupTimeout
+	c.SyntheticRange = cfg.SyntheticRange
+
+	c.Upstream = cfg.Upstream
+	c.NoProxy = cfg.NoProxy
+	c.UpstreamTimeout = cfg.UpstreamTimeout
+	c.UpstreamCredentials = cfg.UpstreamCredentials
+	c.UpstreamCA = cfg.UpstreamCA
+	return c
+}
+
+// fileRules adds postern's own files to what a profile protects: a command
+// could otherwise write its next policy, or rewrite what it did.
+func fileRules(cfg *config.Config) sandbox.Files {
+	f := sandbox.Files{AllowWrite: cfg.AllowWrite, DenyWrite: cfg.DenyWrite, DenyRead: cfg.DenyRead, AllowRead: cfg.AllowRead}
+	if profile := sandbox.Profile(cfg.Profile); profile != sandbox.Permissive {
+		f.Profile = profile
+		for _, path := range append(slices.Clip(cfg.Files), cfg.Log, cfg.UpstreamCredentials, cfg.UpstreamCA) {
+			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !slices.Contains([]string{"/dev", "/dev/fd", "/proc/self/fd"}, filepath.Dir(path)) {
+				f.DenyWrite = append(f.DenyWrite, path)
+			}
+		}
+	}
+	return f
+}
+
+func ruleTexts(rules []allowlist.Rule) []string {
+	texts := make([]string, len(rules))
+	for i, r := range rules {
+		texts[i] = r.String()
+	}
+	return texts
+}
