@@ -165,6 +165,11 @@ func (f Facts) explainNamespaces(failure Failure) finding {
 			"a limit on the number or depth of namespaces is reached",
 			"to raise it: see the sysctls user.max_*_namespaces, here or outside this container",
 		}
+	case f.unmappable && f.OuterPostern != "seccomp" && failure.is(unix.EPERM):
+		return finding{
+			"root lacks CAP_SETFCAP, without which it cannot be root in a user namespace",
+			"for mode netns: run as an ordinary user, or in Docker or podman: --cap-add SETFCAP",
+		}
 	case f.Seccomp && (failure.likeAFilter() || failure.stalled()):
 		return f.filterRefusesNamespaces()
 	case failure.denied():

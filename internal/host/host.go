@@ -33,6 +33,7 @@ type Facts struct {
 
 	privileged  bool // this process holds CAP_SYS_ADMIN
 	mayTrace    bool // this process holds CAP_SYS_PTRACE
+	unmappable  bool // this process is root and needs a user namespace, but lacks CAP_SETFCAP
 	modulesGone bool // the kernel has modules, and their directory is missing
 	// unloadedTables are those of the modules ip_tables and ip6_tables that the kernel lacks now.
 	unloadedTables []string

@@ -24,6 +24,7 @@ func (f *Facts) inspectKernel() {
 	f.Tun = tunState()
 	f.privileged = caps.Effective().Has(unix.CAP_SYS_ADMIN)
 	f.mayTrace = caps.Effective().Has(unix.CAP_SYS_PTRACE)
+	f.unmappable = os.Geteuid() == 0 && !f.privileged && !caps.Effective().Has(unix.CAP_SETFCAP)
 	f.PtraceScope, _ = strconv.Atoi(sysctl("kernel.yama.ptrace_scope"))
 	f.inspectModules()
 	for _, name := range []string{

@@ -78,7 +78,7 @@ func TestDoctorNamesTheEngine(t *testing.T) {
 		wantContains(t, words, "container "+name, "outer seccomp a filter is active", "seccomp works",
 			"postern can enforce here: auto runs in mode "+defaultMode[name], outer.Addr, "Basic")
 		if name == "docker" {
-			wantContains(t, words, "netns, slirp fails at making the namespaces", "inside docker", "for mode netns: ")
+			wantContains(t, words, "netns, slirp fails at making the namespaces", "inside docker", profileRemedy)
 		}
 	})
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/postern/postern/testenv"
 )
 
+const profileRemedy = "--security-opt seccomp=contrib/docker/seccomp.json"
+
 func shippedProfile(t *testing.T) string {
 	t.Helper()
 	text, err := os.ReadFile("../../../../contrib/docker/seccomp.json")
@@ -56,7 +58,7 @@ func TestWorkspaceUnderTheDefaultProfile(t *testing.T) {
 			return
 		}
 		wantResult(t, got, 125, "")
-		wantContains(t, got.Stderr, "needs a mount namespace", "for mode netns: ")
+		wantContains(t, got.Stderr, "needs a mount namespace", profileRemedy)
 	})
 }
 
@@ -72,7 +74,10 @@ func TestShippedProfile(t *testing.T) {
 		t.Run("no capabilities", func(t *testing.T) {
 			c := c.with("--cap-drop=ALL", "--security-opt=no-new-privileges")
 			if c.user == testenv.Root {
-				c = c.with("--cap-add=SETFCAP") // without which the kernel lets nobody map uid 0
+				got := c.workspace(t)
+				wantResult(t, got, 125, "")
+				wantContains(t, got.Stderr, "--cap-add SETFCAP")
+				c = c.with("--cap-add=SETFCAP")
 			}
 			wantResult(t, c.workspace(t), 0, workspaceHolds)
 		})
@@ -88,7 +93,7 @@ func TestEachAddedCallIsNeeded(t *testing.T) {
 				profile := strings.Replace(shippedProfile(t), `"`+call+`"`, `"getpid"`, 1)
 				got := c.under(t, profile).workspace(t)
 				wantResult(t, got, 125, "")
-				wantContains(t, got.Stderr, "postern: cannot confine the command", strings.TrimSuffix(call, "2"))
+				wantContains(t, got.Stderr, "postern: cannot confine the command", profileRemedy, call)
 			})
 		}
 	})
