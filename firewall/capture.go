@@ -21,6 +21,9 @@ type Capture struct {
 	// Report has the kernel report dropped packets, and connections to the spare
 	// port, on the socket of OpenRefusals.
 	Report bool
+	// Untracked keeps the TCP and UDP that stay inside the namespace out of the
+	// kernel's table of connections. Once that is full, nothing can be captured.
+	Untracked bool
 	// Datagrams is the policy for UDP, first match first. Only iptables takes it.
 	Datagrams []Span
 }

@@ -121,7 +121,28 @@ func (c Capture) tables(f Family) []*table {
 	for _, p := range f.local() {
 		mangle.add("-A POSTROUTING -d %s ! -o lo -j DROP", p)
 	}
+	if c.Untracked {
+		// First, so that a kernel without it fails before anything is set.
+		return []*table{untracked(f), filter, nat, mangle}
+	}
 	return []*table{filter, nat, mangle}
+}
+
+func untracked(f Family) *table {
+	raw := &table{name: "raw"}
+	for _, port := range f.trackedPorts() {
+		protocol := "tcp"
+		if port.udp {
+			protocol = "udp"
+		}
+		raw.add("-A OUTPUT -p %s -m %[1]s --sport %d -j ACCEPT", protocol, port.number)
+		raw.add("-A OUTPUT -p %s -m %[1]s --dport %d -j ACCEPT", protocol, port.number)
+	}
+	for _, p := range f.local() {
+		raw.add("-A OUTPUT -d %s -p tcp -j CT --notrack", p)
+		raw.add("-A OUTPUT -d %s -p udp -j CT --notrack", p)
+	}
+	return raw
 }
 
 func (s Span) match(protocol string) string {

@@ -17,6 +17,7 @@ const tableName = "postern"
 
 // The standard priorities of the chains.
 const (
+	priorityRaw    = -300
 	priorityMangle = -150
 	priorityNAT    = -100
 	priorityFilter = 0
@@ -77,6 +78,22 @@ func (c Capture) addTable(b *batch, f Family) {
 	b.add(unix.NFT_MSG_NEWTABLE, unix.NLM_F_ACK, text(unix.NFTA_TABLE_NAME, tableName))
 	accept := []expr.Any{&expr.Verdict{Kind: expr.VerdictAccept}}
 
+	if c.Untracked {
+		untrack := b.chain("untrack", "filter", unix.NF_INET_LOCAL_OUT, priorityRaw, expr.VerdictAccept)
+		for _, port := range f.trackedPorts() {
+			kind := protocol(unix.IPPROTO_TCP)
+			if port.udp {
+				kind = protocol(unix.IPPROTO_UDP)
+			}
+			untrack(kind, fromPort(port.number), accept)
+			untrack(kind, toPorts(port.number, port.number), accept)
+		}
+		for _, p := range f.local() {
+			untrack(protocol(unix.IPPROTO_TCP), toPrefix(p), []expr.Any{&expr.Notrack{}})
+			untrack(protocol(unix.IPPROTO_UDP), toPrefix(p), []expr.Any{&expr.Notrack{}})
+		}
+	}
+
 	capture := b.chain("capture", "nat", unix.NF_INET_LOCAL_OUT, priorityNAT, expr.VerdictAccept)
 	capture(protocol(unix.IPPROTO_UDP), toPorts(dnsPort, dnsPort), redirect(dnsPort))
 	for _, p := range f.local() {
@@ -126,6 +143,10 @@ func bigEndian(port uint16) []byte { return binary.BigEndian.AppendUint16(nil, p
 
 func protocol(id byte) []expr.Any {
 	return []expr.Any{&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: 1}, equals([]byte{id})}
+}
+
+func fromPort(port uint16) []expr.Any {
+	return []expr.Any{&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Len: 2}, equals(bigEndian(port))}
 }
 
 func toPorts(first, last uint16) []expr.Any {

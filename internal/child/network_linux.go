@@ -33,6 +33,12 @@ func tuneNetwork() {
 	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
 	// All TCP here is on loopback, where the pacing of a default such as BBR only costs.
 	_ = os.WriteFile("/proc/sys/net/ipv4/tcp_congestion_control", []byte("reno"), 0)
+	// What a command sent before it ended may wait minutes for a slow origin, and
+	// the kernel would give up on its socket after two.
+	_ = os.WriteFile("/proc/sys/net/ipv4/tcp_orphan_retries", []byte("100"), 0)
+	// No packet is late on loopback, so a closed connection need not keep its
+	// place in the table of connections for two minutes.
+	_ = os.WriteFile("/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_time_wait", []byte("5"), 0)
 }
 
 func (p *initProcess) buildNetwork() {
@@ -68,10 +74,20 @@ func (p *initProcess) install(c firewall.Capture, set func(firewall.Capture) err
 	if fd, err := firewall.OpenRefusals(); err == nil {
 		defer unix.Close(fd)
 		reporting := c
-		if reporting.Report = true; set(reporting) == nil {
+		if reporting.Report = true; setUntracked(reporting, set) == nil {
 			p.send(report{Listeners: []ListenerKind{Refusals}}, fd)
 			return nil
 		}
+	}
+	return setUntracked(c, set)
+}
+
+// setUntracked leaves local traffic untracked, if the kernel has the module for that.
+func setUntracked(c firewall.Capture, set func(firewall.Capture) error) error {
+	untracked := c
+	untracked.Untracked = true
+	if set(untracked) == nil {
+		return nil
 	}
 	return set(c)
 }
