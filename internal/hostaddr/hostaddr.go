@@ -2,9 +2,12 @@
 package hostaddr
 
 import (
+	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -17,17 +20,60 @@ var cache struct {
 	until time.Time
 }
 
+// interfaceAddrs is replaced in tests.
+var interfaceAddrs = net.InterfaceAddrs
+
 // Own returns the addresses of all interfaces. The caller must not change them.
-// If they cannot be listed it returns the last list, or none.
+// If they cannot be listed it returns the last list, or none: see [Check].
 func Own() []netip.Addr {
+	addrs, _ := list()
+	return addrs
+}
+
+// MayBeOwn is false only for an address that is known not to be this host's.
+func MayBeOwn(addr netip.Addr) bool {
+	own, err := list()
+	return slices.Contains(own, addr) || err != nil && mayBind(addr)
+}
+
+// Check returns an error if the list that [Own] gives is out of date, and one of
+// addrs may be missing from it.
+func Check(addrs []netip.Addr) error {
+	own, err := list()
+	if err == nil {
+		return nil
+	}
+	for _, addr := range addrs {
+		if !addr.IsLoopback() && !slices.Contains(own, addr) && mayBind(addr) {
+			return errors.New("it may be this host, whose addresses cannot be listed: " + err.Error())
+		}
+	}
+	return nil
+}
+
+// mayBind asks the kernel about one address. That needs no netlink socket, which
+// a service's sandbox may forbid, and sends nothing.
+func mayBind(addr netip.Addr) bool {
+	if !addr.IsValid() {
+		return false
+	}
+	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(addr, 0)))
+	if err == nil {
+		conn.Close()
+	}
+	return !errors.Is(err, syscall.EADDRNOTAVAIL) && !errors.Is(err, syscall.EAFNOSUPPORT)
+}
+
+// list returns the last list with any error.
+func list() ([]netip.Addr, error) {
 	cache.Lock()
 	defer cache.Unlock()
 	if time.Now().Before(cache.until) {
-		return cache.addrs
+		return cache.addrs, nil
 	}
-	found, err := net.InterfaceAddrs()
+	found, err := interfaceAddrs()
 	if err != nil {
-		return cache.addrs
+		return cache.addrs, err
 	}
 	cache.addrs, cache.until = nil, time.Now().Add(ttl)
 	for _, a := range found {
@@ -37,5 +83,5 @@ func Own() []netip.Addr {
 			}
 		}
 	}
-	return cache.addrs
+	return cache.addrs, nil
 }
