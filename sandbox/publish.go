@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/postern/postern/internal/sockerr"
@@ -74,18 +74,41 @@ func (r *run) publishedAddrs() (addrs []netip.AddrPort) {
 	return addrs
 }
 
+// relays is the connections that have come in through published ports.
+type relays struct {
+	running sync.WaitGroup
+	ending  chan struct{} // closed when the command has ended
+	cut     context.CancelFunc
+	lost    atomic.Int32 // how many were cut off with an answer undelivered
+}
+
+// drainPorts delivers what the command answered last, for as long as its clients take it.
+func (r *run) drainPorts() {
+	for _, p := range r.ports {
+		p.close()
+	}
+	close(r.relays.ending)
+	ctx, cancel := context.WithTimeout(r.patience, answerLimit)
+	defer cancel()
+	defer context.AfterFunc(ctx, r.relays.cut)()
+	r.relays.running.Wait()
+	if n := r.relays.lost.Load(); n > 0 && r.result.Signal == 0 {
+		r.journal.Warn(fmt.Sprintf("some of what the command answered on published ports was not delivered: gave up on %d connection(s)", n))
+	}
+}
+
 // servePorts relays until the run ends.
 func (r *run) servePorts() {
-	var relays sync.WaitGroup
+	relays := &r.relays.running
 	ctx, cancel := context.WithCancel(r.ctx)
+	r.relays.ending = make(chan struct{})
+	r.relays.cut = cancel
 	r.undo.add(func() {
 		for _, p := range r.ports {
 			p.close()
 		}
-		// What the command answered last is still on its way.
-		defer time.AfterFunc(interruptGrace, cancel).Stop()
-		relays.Wait()
 		cancel()
+		relays.Wait()
 	})
 	for _, p := range r.ports {
 		if p.Host == p.Inside && r.result.Mode != NetNS && r.result.Mode != Slirp {
@@ -122,23 +145,10 @@ func (r *run) relayIn(ctx context.Context, outside *net.TCPConn, port uint16) {
 		_ = outside.SetLinger(0)
 		return
 	}
-	defer inside.Close()
-	abort := func() {
-		_, _ = outside.SetLinger(0), inside.SetLinger(0)
-		outside.Close()
-		inside.Close()
+	v := &visit{outside: outside, inside: inside, asked: make(chan struct{}), answered: make(chan struct{})}
+	if lost := v.relay(ctx, r.relays.ending); lost {
+		r.relays.lost.Add(1)
 	}
-	defer context.AfterFunc(ctx, abort)()
-	pass := func(to, from *net.TCPConn) {
-		if _, err := io.Copy(to, from); err != nil {
-			abort()
-		}
-		_ = to.CloseWrite()
-	}
-	var both sync.WaitGroup
-	both.Go(func() { pass(inside, outside) })
-	pass(outside, inside)
-	both.Wait()
 }
 
 // dialHost is dialInside for a command that shares the host's loopback.

@@ -57,6 +57,7 @@ type run struct {
 	asker  asker
 	events eventQueue
 	ports  []*published
+	relays relays
 
 	started chan struct{}
 	alive   context.Context // ends with the command
@@ -340,16 +341,17 @@ func (r *run) wait() error {
 		res.Signal, res.ExitCode = status.Signal(), 128+int(status.Signal())
 	}
 	streamErr := r.streams.wait(r.ctx)
+	if res.Signal != 0 {
+		// Whoever ended it wants it over, though its last denials still count.
+		defer time.AfterFunc(interruptGrace, r.losePatience).Stop()
+	}
 	if r.proxy != nil {
-		if res.Signal != 0 {
-			// Whoever ended it wants it over, though its last denials still count.
-			defer time.AfterFunc(interruptGrace, r.losePatience).Stop()
-		}
 		if n := r.proxy.Drain(r.patience); n > 0 && res.Signal == 0 {
 			r.journal.Warn(fmt.Sprintf("some of what the command sent was not delivered: gave up on %d connection(s)", n))
 		}
 		r.proxy.Close()
 	}
+	r.drainPorts()
 	counts := r.journal.Counts()
 	res.Allowed, res.Denied, res.Audited = counts.Allowed, counts.Denied, counts.Audited
 	r.endJournal(res.ExitCode)
