@@ -37,8 +37,8 @@ func describe(err error) string {
 		return "the connection ended early"
 	}
 	// The errors of net/http quote the bytes they choke on, which may be private.
-	if text, _, quotes := strings.Cut(err.Error(), ` "`); quotes {
-		return text
+	if text, _, quotes := strings.Cut(err.Error(), `"`); quotes {
+		return strings.TrimRight(text, " :=")
 	}
 	return err.Error()
 }

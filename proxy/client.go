@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/postern/postern/internal/backlog"
 	"github.com/postern/postern/internal/socks"
 )
 
@@ -159,6 +160,7 @@ func (c *client) closeWith(answer []byte) {
 	_ = c.conn.SetDeadline(time.Now().Add(lingerTimeout))
 	if _, err := c.conn.Write(answer); err == nil && c.conn.CloseWrite() == nil {
 		_, _ = io.Copy(io.Discard, c.conn)
+		backlog.Await(c.server.ctx, c.conn, c.server.handshakeTimeout)
 	}
 	c.close()
 }

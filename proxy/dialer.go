@@ -109,7 +109,7 @@ func (d *dialer) isSelf(dest allowlist.Dest) bool {
 	return slices.ContainsFunc(d.self, func(l netip.AddrPort) bool {
 		return l.Port() == dest.Port() &&
 			(l.Addr() == addr || l.Addr().IsLoopback() && dest.Addr().IsUnspecified() ||
-				l.Addr().IsUnspecified() && (addr.IsLoopback() || slices.Contains(hostaddr.Own(), addr)))
+				l.Addr().IsUnspecified() && (addr.IsLoopback() || hostaddr.MayBeOwn(addr)))
 	})
 }
 

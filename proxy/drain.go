@@ -3,52 +3,115 @@ package proxy
 import (
 	"context"
 	"errors"
+	"net"
 	"time"
+
+	"github.com/postern/postern/internal/backlog"
 )
 
 var errCutOff = errors.New("cut off at the end of the run, with bytes undelivered")
 
 // Drain stops listening, and waits until what the clients have sent is decided
 // on and passed on, as the kernel would go on sending for a process that has
-// exited. It is for when the clients have ended, so it does not wait for
-// answers. It returns how many clients it gave up on with bytes undelivered.
+// exited. It waits for an origin as long as that acknowledges bytes. It is for
+// when the clients have ended, so it does not wait for answers. It returns how
+// many clients were left with bytes undelivered.
 func (s *Server) Drain(ctx context.Context) (undelivered int) {
+	lostBefore := s.losses.Load()
 	s.stopListening()
+	ctx, cancel := context.WithTimeout(ctx, drainLimit)
+	defer cancel()
+	s.awaitDelivery(ctx)
+	return s.survey().undelivered + int(s.losses.Load()-lostBefore)
+}
 
+func (s *Server) awaitDelivery(ctx context.Context) {
 	done := make(chan struct{})
 	go func() { // ends at Close at the latest
 		s.unsent.Wait()
+		for s.survey().uploads > 0 && ctx.Err() == nil {
+			time.Sleep(drainPoll)
+		}
 		close(done)
 	}()
-	ctx, cancel := context.WithTimeout(ctx, drainLimit)
-	defer cancel()
-	for stalled := time.Duration(0); stalled < drainStall; {
-		before := s.progress.Load()
+	start := time.Now()
+	before := s.survey()
+	for moved := start; time.Since(moved) < s.drainStall; {
 		select {
 		case <-done:
-			return 0
+			return
 		case <-ctx.Done():
-			return s.undelivered()
+			return
 		case <-time.After(drainQuiet):
 		}
-		if stalled += drainQuiet; s.progress.Load() != before {
-			stalled = 0
-		} else if s.undelivered() == 0 {
-			return 0 // only attempts that nobody waits for any more
+		now := s.survey()
+		switch {
+		case now.progress == before.progress && now.undelivered == 0:
+			return // only attempts that nobody waits for any more
+		case now.progress != before.progress && (now.backlog || time.Since(start) < drainLive):
+			moved = time.Now()
 		}
+		before = now
 	}
-	return s.undelivered()
 }
 
-func (s *Server) undelivered() (n int) {
+// delivery is how far the clients' bytes have got.
+type delivery struct {
+	undelivered int    // clients
+	uploads     int    // requests with a body
+	progress    uint64 // changes when bytes are passed on or acknowledged
+	backlog     bool   // some are held up by an origin
+}
+
+func (s *Server) survey() delivery {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for c := range s.clients {
-		if c.undelivered() {
-			n++
+	d := delivery{uploads: len(s.uploads), progress: uint64(s.progress.Load())}
+	waiting := map[*client]bool{}
+	note := func(c *client, origin net.Conn) {
+		waiting[c] = true
+		if origin != nil {
+			state := backlog.Of(tcpOf(origin))
+			d.progress += state.Acked
+			d.backlog = d.backlog || state.Waiting()
 		}
 	}
-	return n
+	for c := range s.clients {
+		if c.undelivered() {
+			note(c, c.origin)
+		}
+	}
+	for x, origin := range s.uploads {
+		note(x.conn.client, origin)
+		d.backlog = d.backlog || x.http2 // whose flow control the socket does not show
+	}
+	d.undelivered = len(waiting)
+	return d
+}
+
+// noteLoss counts a connection that failed with bytes still queued for its origin.
+func (s *Server) noteLoss() { s.losses.Add(1) }
+
+// beginUpload has Drain wait for the body of x, which in HTTP/2 may outlive its client.
+func (s *Server) beginUpload(x *exchange) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.uploads[x] = nil
+}
+
+// routeUpload notes the connection that the body of x takes.
+func (s *Server) routeUpload(x *exchange, origin net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, ok := s.uploads[x]; ok {
+		s.uploads[x] = origin
+	}
+}
+
+func (s *Server) endUpload(x *exchange) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.uploads, x)
 }
 
 func (c *client) undelivered() bool {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -16,7 +17,9 @@ import (
 	"github.com/elazarl/goproxy"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/backlog"
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/unlogged"
 )
 
 // exchange is one HTTP request and its response.
@@ -24,18 +27,22 @@ type exchange struct {
 	door   *webDoor
 	conn   *webConn
 	writer *flushingWriter
+	ctx    context.Context // ends with the handler
 	cancel context.CancelCauseFunc
 
 	passage        *passage // nil if the gate refused
 	sent, received countingBody
+	mask           mask
 	err            error
 	upgraded       bool
+	hasBody        bool
 	http2          bool // the connections carry other exchanges too
 
 	mu                    sync.Mutex
 	origin                net.Conn
 	written, clientEnded  bool
 	answered, handlerDone bool
+	delivered             bool // the origin is known to have the body
 }
 
 func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
@@ -46,18 +53,21 @@ func (d *webDoor) exchange(w http.ResponseWriter, r *http.Request, conn *webConn
 	defer conn.framing.next()
 	// Not the request's context, which also ends when the client only half-closes.
 	ctx, cancel := context.WithCancelCause(context.WithValue(s.ctx, exchangeKey{}, x))
-	x.cancel = cancel
+	x.ctx, x.cancel = ctx, cancel
 	defer cancel(nil)
+	x.hasBody = r.ContentLength != 0
 	defer context.AfterFunc(r.Context(), x.onClientEnd)()
 
 	out := r.WithContext(ctx)
 	target := *r.URL
 	out.URL = &target
 	target.Scheme = cmp.Or(target.Scheme, "http") // goproxy takes only absolute URLs
-	if r.ContentLength != 0 {
+	if x.hasBody {
 		x.sent.ReadCloser, x.sent.progress = r.Body, &s.progress
 		out.Body = &x.sent
 		conn.client.hasPayload.Store(true)
+		s.beginUpload(x)
+		defer s.endUpload(x)
 	} else {
 		out.Body = http.NoBody // in HTTP/2 it is not, and would go on as a body of unknown length
 	}
@@ -69,15 +79,18 @@ func (d *webDoor) exchange(w http.ResponseWriter, r *http.Request, conn *webConn
 	if x.upgraded {
 		return
 	}
-	if r.ContentLength != 0 && !x.sent.ended.Load() && !x.http2 {
+	if x.hasBody && !x.sent.ended.Load() && !x.http2 {
 		// Answered early. Stop the transport's read, which must not outlive the handler.
 		conn.spent.Store(true)
 		_ = conn.SetReadDeadline(time.Now())
 		r.Body.Close()
 	}
 	truncated := x.received.failure()
+	if x.err != nil && x.lostBody() {
+		s.noteLoss()
+	}
 	if x.passage != nil {
-		s.finish(x.passage, x.sent.count.Load(), x.received.count.Load(), cmp.Or(x.err, truncated))
+		s.finish(x.passage, x.sent.count.Load(), x.received.count.Load(), x.mask.failure(cmp.Or(x.err, truncated)))
 	}
 	if truncated != nil {
 		// goproxy would end the body as if it were whole.
@@ -86,6 +99,13 @@ func (d *webDoor) exchange(w http.ResponseWriter, r *http.Request, conn *webConn
 		}
 		panic(http.ErrAbortHandler)
 	}
+}
+
+// lostBody reports whether x.err is the origin's, and came before a body was delivered.
+func (x *exchange) lostBody() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.hasBody && !x.delivered && x.origin != nil && x.sent.failure() == nil && !errors.Is(x.err, context.Canceled)
 }
 
 // admit takes the request to the gate.
@@ -158,16 +178,25 @@ func (x *exchange) cut() {
 func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
 	p := x.passage
 	upgrade := x.door.server.prepare(r, p)
+	x.mask = x.door.server.secrets.mask()
 	if r.URL.Scheme == "https" {
-		x.door.server.secrets.reveal(r.Header, p.dest)
+		x.door.server.secrets.reveal(r.Header, p.dest, &x.mask)
+	}
+	if p.asRequest() {
+		for _, credential := range p.outer.Credentials() {
+			x.mask.add(credential, "***")
+		}
 	}
 	resp, err := x.trip(r, upgrade)
 	x.mu.Lock()
 	x.answered = true
+	// An origin that leaves bytes unread ends with a reset.
+	x.delivered = x.delivered || x.written && x.sent.ended.Load() && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF))
 	x.mu.Unlock()
 	x.writer.endInformational()
 	if resp != nil {
-		x.door.server.secrets.conceal(resp.Header)
+		x.mask.header(resp.Header)
+		x.mask.header(resp.Trailer) // the names are announced first
 	}
 
 	switch {
@@ -183,17 +212,18 @@ func (x *exchange) RoundTrip(r *http.Request, _ *goproxy.ProxyCtx) (*http.Respon
 	case p.asRequest():
 		err = p.outer.Refusal(resp)
 	}
-	if x.err = err; err != nil {
+	x.err = x.mask.failure(err)
+	if x.err != nil {
 		if resp != nil {
 			resp.Body.Close()
 		}
-		return nil, err
+		return nil, x.err
 	}
 
 	dropHopByHop(resp.Header)
 	x.writer.streaming = resp.ContentLength < 0
 	x.received.ReadCloser, resp.Body = resp.Body, &x.received
-	x.received.atEnd = func() { x.door.server.secrets.conceal(resp.Trailer) }
+	x.received.atEnd = func() { x.mask.header(resp.Trailer) }
 	return resp, nil
 }
 
@@ -201,13 +231,20 @@ func (x *exchange) trip(r *http.Request, upgrade bool) (*http.Response, error) {
 	if isQuick(r, x.passage, upgrade) {
 		return x.quickTrip(r)
 	}
-	return x.door.transportFor(x.passage, r).RoundTrip(r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
-		GotConn: x.onConn, WroteRequest: x.onWritten, Got1xxResponse: x.onInformational,
+	return x.door.send(x.passage, r.WithContext(httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) {
+			if conn, ok := info.Conn.(*unlogged.HTTP1); ok {
+				conn.Begin(r.Method)
+			}
+			x.onConn(info)
+		},
+		WroteRequest:   x.onWritten,
+		Got1xxResponse: x.onInformational,
 	})))
 }
 
 func (x *exchange) onInformational(code int, fields textproto.MIMEHeader) error {
-	x.door.server.secrets.conceal(http.Header(fields))
+	x.mask.header(http.Header(fields))
 	return x.writer.informational(code, fields)
 }
 
@@ -229,8 +266,8 @@ func (x *exchange) upgrade(resp *http.Response) error {
 	}
 	x.upgraded, x.writer.hijacked = true, true
 	var head bytes.Buffer
-	head.WriteString("HTTP/1.1 " + resp.Status + "\r\n")
-	_ = resp.Header.Write(&head) // to memory
+	head.WriteString("HTTP/1.1 101 Switching Protocols\r\n") // the origin's phrase may echo a secret
+	_ = resp.Header.Write(&head)                             // to memory
 	head.WriteString("\r\n")
 	c := x.conn.client
 	_, _ = c.stream().Write(head.Bytes()) // the relay meets the same error
@@ -245,7 +282,11 @@ func (x *exchange) upgrade(resp *http.Response) error {
 		reset(origin) // the relay fails, and reports why
 		reset(c.conn)
 	}
-	s.relay(c, rereadStream{origin, resp.Body}, x.passage, false)
+	what := checkNothing
+	if c.secure == nil && strings.Contains(strings.ToUpper(resp.Header.Get("Upgrade")), "TLS/") {
+		what = checkUpgrade
+	}
+	s.relay(c, rereadStream{origin, resp.Body}, x.passage, what)
 	return nil
 }
 
@@ -253,7 +294,10 @@ func (x *exchange) onConn(info httptrace.GotConnInfo) {
 	s, p, pooled := x.door.server, x.passage, pooledOf(info.Conn)
 	if pooled != nil {
 		pooled.user.Store(x)
-		pooled.upload.Begin(x.sent.ReadCloser != nil)
+		pooled.upload.Begin(x.hasBody)
+	}
+	if x.hasBody {
+		s.routeUpload(x, info.Conn)
 	}
 	x.mu.Lock()
 	x.origin = info.Conn
@@ -279,8 +323,9 @@ func (x *exchange) onWritten(httptrace.WroteRequestInfo) {
 	}
 }
 
+// onClientEnd lets a body that has come whole go on. One that has not fails by itself.
 func (x *exchange) onClientEnd() {
-	if x.conn.failed.Load() || x.http2 {
+	if !x.hasBody && (x.conn.failed.Load() || x.http2) {
 		x.cancel(nil)
 		return
 	}
@@ -295,19 +340,30 @@ func (x *exchange) onClientEnd() {
 // passHalfClose lets the origin see the client's end, and judge as it would
 // without a proxy whether to go on. An outer proxy would give up, and is not told.
 func (x *exchange) passHalfClose() {
+	s := x.door.server
 	x.mu.Lock()
-	pooled, _ := x.origin.(*pooledConn)
-	done := x.handlerDone
+	origin, done := x.origin, x.handlerDone
 	x.mu.Unlock()
 	if done {
 		return
 	}
-	if x.conn.inspected != "" { // HTTP over TLS has no half-close: the client has left
-		x.cancel(nil)
-	} else if pooled != nil {
-		pooled.closeWriteFor(x)
+	if x.hasBody {
+		if !backlog.Await(x.ctx, tcpOf(origin), 0) || backlog.Of(tcpOf(origin)).Dead {
+			return // the handler is about to end
+		}
+		x.mu.Lock()
+		x.delivered = true
+		x.mu.Unlock()
+		s.endUpload(x)
 	}
-	x.conn.client.allSent()
+	if x.conn.inspected != "" || x.conn.failed.Load() { // HTTP over TLS has no half-close: the client has left
+		x.cancel(nil)
+	} else if x.passage.plain && !x.passage.asRequest() {
+		pooledOf(origin).closeWriteFor(x)
+	}
+	if !x.http2 {
+		x.conn.client.allSent()
+	}
 }
 
 // watchOuter ends the request if the outer proxy is silent. A slow origin looks

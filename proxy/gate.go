@@ -12,11 +12,14 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/hostaddr"
 	"github.com/postern/postern/internal/upstream"
 )
 
 // reasonOuter has no remedy: through the outer proxy, everything would be open.
 const reasonOuter allowlist.Reason = "the outer proxy's own address"
+
+const reasonMaybeOuter allowlist.Reason = "it may be the outer proxy, which has this port and cannot be looked up"
 
 // The outcomes of a question.
 const (
@@ -52,12 +55,16 @@ var errLoop = errors.New("the request would loop: it leads back to this proxy")
 
 // admit is the gate. After a success, the caller must call finish.
 func (s *Server) admit(ctx context.Context, r request) (*passage, error) {
-	if s.isOuter(r.dest) {
+	outerReason := s.outerReason(r.dest)
+	if outerReason == reasonOuter {
 		return nil, s.decided(r.dest, r.via, allowlist.Decision{Reason: reasonOuter})
 	}
 	list, decision := s.consult(ctx, r.dest, r.via, func(l *allowlist.List) allowlist.Decision { return r.line.decide(l, r.dest, s.ask != nil) })
 	if !decision.Allowed {
 		return nil, s.decidedRequest(r, decision)
+	}
+	if outerReason != "" {
+		return nil, s.decided(r.dest, r.via, allowlist.Decision{Reason: outerReason})
 	}
 
 	p := &passage{request: r, outer: s.router.Route(r.dest, r.plain), start: time.Now(), lease: lease{to: r.dest, listed: !decision.Unlisted, line: &r.line}}
@@ -71,6 +78,7 @@ func (s *Server) admit(ctx context.Context, r request) (*passage, error) {
 			if guarded := s.guard(list, p, addrs); !guarded.Allowed {
 				decision = guarded
 			}
+			err = hostaddr.Check(p.addrs)
 		}
 	}
 	if denied := s.decidedRequest(r, decision); denied != nil {
@@ -106,8 +114,8 @@ func (s *Server) consult(ctx context.Context, d allowlist.Dest, via event.Via, d
 func (s *Server) guard(list *allowlist.List, p *passage, addrs []netip.Addr) (result allowlist.Decision) {
 	for i, addr := range addrs {
 		decision := list.DecideResolved(p.dest, addr)
-		if s.isOuter(destOf(netip.AddrPortFrom(addr, p.dest.Port()))) {
-			decision = allowlist.Decision{Reason: reasonOuter}
+		if reason := s.outerReason(destOf(netip.AddrPortFrom(addr, p.dest.Port()))); reason != "" {
+			decision = allowlist.Decision{Reason: reason}
 		}
 		if decision.Allowed {
 			p.addrs = append(p.addrs, addr)
@@ -194,22 +202,29 @@ func (s *Server) finish(p *passage, sent, received int64, err error) {
 	s.report(e)
 }
 
-// isOuter reports whether d is the outer proxy, by name or by address.
-func (s *Server) isOuter(d allowlist.Dest) bool {
-	return slices.ContainsFunc(s.router.Proxies(), func(p *upstream.Proxy) bool {
+// isOuter reports whether d is known to be the outer proxy, by name or by address.
+func (s *Server) isOuter(d allowlist.Dest) bool { return s.outerReason(d) == reasonOuter }
+
+// outerReason returns why d is refused for being, or perhaps being, the outer
+// proxy. It is empty only if d is known not to be.
+func (s *Server) outerReason(d allowlist.Dest) (reason allowlist.Reason) {
+	for _, p := range s.router.Proxies() {
 		switch {
 		case p.Addr.Port() != d.Port():
-			return false
 		case p.Addr == d || p.Addr.Loopback() && d.Loopback():
-			return true
-		case !d.Addr().IsValid():
-			return false
+			return reasonOuter
+		case d.Addr().IsValid():
+			ctx, cancel := context.WithTimeout(s.ctx, s.dialer.upstreamTimeout)
+			addrs, err := s.dialer.resolve(ctx, p.Addr)
+			cancel()
+			if err != nil {
+				reason = reasonMaybeOuter
+			} else if slices.ContainsFunc(addrs, func(a netip.Addr) bool { return a.WithZone("") == d.Addr() }) {
+				return reasonOuter
+			}
 		}
-		ctx, cancel := context.WithTimeout(s.ctx, s.dialer.upstreamTimeout)
-		defer cancel()
-		addrs, _ := s.dialer.resolve(ctx, p.Addr)
-		return slices.Contains(addrs, d.Addr())
-	})
+	}
+	return reason
 }
 
 // destOf returns the zero Dest, which is never allowed, for an invalid address.

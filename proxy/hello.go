@@ -17,9 +17,19 @@ const (
 	serverNameExt   = 0
 )
 
+func isRecord(kind byte) bool { return recordFirst <= kind && kind <= recordHandshake }
+
+// startsLikeTLS judges a record's header and the byte after it. Some servers take
+// any version, so an odd one counts if a hello or a record to be skipped follows.
+func startsLikeTLS(start []byte) bool {
+	const alertSize = 2
+	return start[1] == tlsMajor || binary.BigEndian.Uint16(start[3:]) <= alertSize ||
+		start[0] == recordHandshake && start[recordHeader] == clientHello
+}
+
 // helloHosts returns the server names of a ClientHello. Some servers take any
 // record version, so bytes with an odd one are read as TLS too; but they are
-// not held back, and pass if they prove to be something else.
+// held back only once they start a hello, and pass if they are something else.
 func (o *opening) helloHosts() ([]string, error) {
 	o.certainty = likely
 	start, err := o.peek(2)
@@ -31,7 +41,7 @@ func (o *opening) helloHosts() ([]string, error) {
 	}
 	o.certainty = unlikely
 	hosts, err := o.joinHello(unlikely)
-	if errors.Is(err, errMalformed) || errors.Is(err, errTooLarge) {
+	if o.certainty != certain && (errors.Is(err, errMalformed) || errors.Is(err, errTooLarge)) {
 		return nil, nil
 	}
 	return hosts, err
@@ -47,11 +57,11 @@ func (o *opening) joinHello(then certainty) ([]string, error) {
 			return nil, err
 		}
 		kind, size := header[0], recordHeader+int(binary.BigEndian.Uint16(header[3:]))
-		if kind < recordFirst || kind > recordHandshake {
+		if !isRecord(kind) {
 			return nil, errMalformed
 		}
 		if kind == recordHandshake {
-			o.certainty = then
+			o.certainty = max(o.certainty, then)
 		}
 		record, err := o.peek(size)
 		if err != nil {
@@ -60,6 +70,9 @@ func (o *opening) joinHello(then certainty) ([]string, error) {
 		o.pos += size
 		if kind == recordHandshake {
 			message = append(message, record[recordHeader:]...)
+		}
+		if len(message) > 4 && message[0] == clientHello && message[4] == tlsMajor {
+			o.certainty = certain
 		}
 	}
 	return serverNames(message)

@@ -117,13 +117,13 @@ func (s *Server) checkSameHost(d allowlist.Dest, via event.Via, authority string
 	return s.decided(stated, via, allowlist.Decision{Reason: reasonOtherHost})
 }
 
-// trustSeen holds the destinations for which some client has accepted the certificate.
-type trustSeen struct {
+// destSet remembers destinations, and forgets them all when it is full.
+type destSet struct {
 	mu    sync.Mutex
 	dests map[allowlist.Dest]bool
 }
 
-func (t *trustSeen) add(d allowlist.Dest) {
+func (t *destSet) add(d allowlist.Dest) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.dests == nil || len(t.dests) >= maxLookups {
@@ -132,7 +132,7 @@ func (t *trustSeen) add(d allowlist.Dest) {
 	t.dests[d] = true
 }
 
-func (t *trustSeen) has(d allowlist.Dest) bool {
+func (t *destSet) has(d allowlist.Dest) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.dests[d]

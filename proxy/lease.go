@@ -3,6 +3,7 @@ package proxy
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/postern/postern/allowlist"
@@ -135,6 +136,15 @@ func (p *passage) dialled(conn net.Conn) []netip.Addr {
 		return nil
 	}
 	return []netip.Addr{addrPort(conn.RemoteAddr()).Addr()}
+}
+
+// holdStated adds a host that the client has stated to those that p depends on.
+func (s *Server) holdStated(p *passage, stated allowlist.Dest) error {
+	return s.hold(&p.lease, func() {
+		if !slices.Contains(p.lease.stated, stated) {
+			p.lease.stated = append(p.lease.stated, stated)
+		}
+	})
 }
 
 // holdTunnel ties p to the two connections of its tunnel.

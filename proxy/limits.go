@@ -35,10 +35,14 @@ const (
 	// since closing over them would reset the connection and lose the answer.
 	lingerTimeout = 500 * time.Millisecond
 	// Drain ends when nothing has moved for drainQuiet, or for drainStall if
-	// bytes are waiting, and after drainLimit in any case.
+	// bytes are waiting. A client that lives on could keep it going, so after
+	// drainLive it goes on only for a backlog, and after drainLimit not at all.
 	drainQuiet = time.Second
 	drainStall = 10 * time.Second
-	drainLimit = time.Minute
+	drainLive  = time.Minute
+	drainLimit = time.Hour
+	// drainPoll is how often it looks at requests that have outlived their clients.
+	drainPoll = 5 * time.Millisecond
 	// silentGrace is how long Shutdown waits for the first byte of a client,
 	// whose request may be on its way.
 	silentGrace = time.Second
@@ -53,6 +57,11 @@ const (
 	// maxOpening bounds a request header or TLS hello. Kerberos tokens, the
 	// largest things seen in either, stay under 64 KiB.
 	maxOpening = 128 << 10
+	// maxPreamble is how far into a stream a request for TLS is looked for, unless
+	// its protocol permits one at any time. After that a tunnel can be spliced.
+	maxPreamble = 64 << 10
+	// maxStated bounds the hosts that one tunnel's client states, which its lease keeps.
+	maxStated = 64
 	// maxUnfinished bounds what all unfinished openings hold together. Those up
 	// to smallOpening, as nearly all real ones are, do not count and never fail.
 	maxUnfinished = 64 << 20

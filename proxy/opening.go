@@ -86,7 +86,7 @@ func (o *opening) statedHosts() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if first[0] >= recordFirst && first[0] <= recordHandshake {
+	if isRecord(first[0]) {
 		return o.helloHosts()
 	}
 	return o.requestHosts()

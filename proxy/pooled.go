@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"crypto/tls"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -21,11 +20,16 @@ type pooledConn struct {
 
 // pooledOf returns the pooledConn that conn is or wraps, or nil.
 func pooledOf(conn net.Conn) *pooledConn {
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
+	for {
+		switch c := conn.(type) {
+		case *pooledConn:
+			return c
+		case interface{ NetConn() net.Conn }:
+			conn = c.NetConn()
+		default:
+			return nil
+		}
 	}
-	pooled, _ := conn.(*pooledConn)
-	return pooled
 }
 
 func (c *pooledConn) Close() error {

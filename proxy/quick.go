@@ -48,11 +48,11 @@ func (x *exchange) quickTrip(r *http.Request) (*http.Response, error) {
 		c := pool.take(x.passage.dest)
 		reused := c != nil
 		if !reused {
-			conn, err := x.door.dial(r.Context(), "", "")
+			conn, err := x.door.dial(r.Context())
 			if err != nil {
 				return nil, err
 			}
-			c = &quickConn{pooledConn: conn.(*pooledConn)}
+			c = &quickConn{pooledConn: conn}
 			c.limit.R, c.r, c.w = conn, bufio.NewReader(&c.limit), bufio.NewWriter(conn)
 		}
 		stop := context.AfterFunc(r.Context(), func() { c.Close() })

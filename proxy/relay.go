@@ -18,6 +18,8 @@ type flow struct {
 	src, dst stream
 	count    int64
 	progress *atomic.Int64 // may be nil
+	screen   *screen       // nil if the bytes pass unseen
+	first    atomic.Uint32 // the first byte that was read, or zero
 	closed   bool          // dst is half-closed; guarded by tunnel.mu
 }
 
@@ -64,6 +66,14 @@ func (f *flow) pass() error {
 	if err != nil {
 		return err
 	}
+	if f.count == 0 {
+		f.first.Store(uint32(buf[0]))
+	}
+	if f.screen != nil && f.screen.watching() {
+		defer buffers.Put(buf)
+		return f.screen.pass(buf[:n])
+	}
+	f.screen = nil
 	err = f.write(buf[:n])
 	buffers.Put(buf)
 	if err == nil && n == bufferSize {

@@ -26,33 +26,50 @@ func (all secrets) goTo(d allowlist.Dest) bool {
 
 // reveal swaps the values in. The client follows redirects itself, with the
 // placeholder, so each request is judged by its own destination.
-func (all secrets) reveal(h http.Header, d allowlist.Dest) {
+// It adds to m the Basic credentials that it encodes, in which the values cannot be seen.
+func (all secrets) reveal(h http.Header, d allowlist.Dest, m *mask) {
+	if !all.goTo(d) {
+		return
+	}
+	before := h.Clone()
 	for _, s := range all {
 		if s.goesTo(d) {
 			replaceIn(h, s.Placeholder, s.Value)
 		}
 	}
-}
-
-// conceal swaps them back in a response's header, where an origin may have echoed one.
-func (all secrets) conceal(h http.Header) {
-	for _, s := range all {
-		if len(s.Value) >= minConcealed {
-			replaceIn(h, s.Value, s.Placeholder)
+	for name, values := range h {
+		for i, value := range values {
+			if hidden, ok := basicToken(value); ok && value != before[name][i] {
+				shown, _ := basicToken(before[name][i])
+				m.add(strings.TrimRight(hidden, "="), strings.TrimRight(shown, "="))
+			}
 		}
 	}
+}
+
+// mask returns one that swaps them back, where an origin may have echoed one.
+func (all secrets) mask() (m mask) {
+	for _, s := range all {
+		m.add(s.Value, s.Placeholder)
+	}
+	return m
+}
+
+func basicToken(value string) (token string, ok bool) {
+	scheme, token, _ := strings.Cut(value, " ")
+	return strings.TrimSpace(token), strings.EqualFold(scheme, "Basic")
 }
 
 func replaceIn(h http.Header, old, replacement string) {
 	for _, values := range h {
 		for i, value := range values {
 			values[i] = strings.ReplaceAll(value, old, replacement)
-			scheme, encoded, _ := strings.Cut(value, " ")
-			if !strings.EqualFold(scheme, "Basic") {
+			encoded, ok := basicToken(value)
+			if !ok {
 				continue
 			}
-			if login, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded)); err == nil && strings.Contains(string(login), old) {
-				values[i] = scheme + " " + base64.StdEncoding.EncodeToString([]byte(strings.ReplaceAll(string(login), old, replacement)))
+			if login, err := base64.StdEncoding.DecodeString(encoded); err == nil && strings.Contains(string(login), old) {
+				values[i] = value[:len("Basic ")] + base64.StdEncoding.EncodeToString([]byte(strings.ReplaceAll(string(login), old, replacement)))
 			}
 		}
 	}

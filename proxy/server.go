@@ -90,7 +90,7 @@ type Server struct {
 	allowClient func(netip.Addr) bool
 	login       func(client netip.Addr, user, password string) bool
 
-	handshakeTimeout, idleTimeout time.Duration
+	handshakeTimeout, idleTimeout, drainStall time.Duration
 
 	ctx      context.Context // ends at Close
 	cancel   context.CancelFunc
@@ -98,12 +98,14 @@ type Server struct {
 	acceptor sync.WaitGroup
 	unsent   sync.WaitGroup // clients whose bytes have not all been passed on
 	progress atomic.Int64   // moves whenever a client's bytes are passed on
+	losses   atomic.Int64   // see noteLoss
 	vacated  chan struct{}  // gets a token when the last client has gone
 
 	mu        sync.Mutex
 	listeners []*net.TCPListener
 	clients   map[*client]struct{}
-	refusing  int // of the clients, those past the limit
+	uploads   map[*exchange]net.Conn // the requests whose bodies are on their way, and where
+	refusing  int                    // of the clients, those past the limit
 }
 
 // New checks the options and returns a server with no listener yet.
@@ -129,6 +131,8 @@ func New(o Options) (*Server, error) {
 		via:              fmt.Sprintf("1.1 postern-%08x", rand.Uint32()),
 		handshakeTimeout: handshakeTimeout,
 		idleTimeout:      idleTimeout,
+		drainStall:       drainStall,
+		uploads:          map[*exchange]net.Conn{},
 		clients:          map[*client]struct{}{},
 		leases:           leases{open: map[*lease]struct{}{}},
 		vacated:          make(chan struct{}, 1),

@@ -102,8 +102,18 @@ func writeConn(conn net.Conn, p []byte) (written int, err error) {
 }
 
 // wasReset reports whether conn, which this side has not half-closed, is gone
-// in both directions.
-func wasReset(conn *net.TCPConn) bool { return polls(conn, unix.POLLHUP) }
+// in both directions, other than by a reset after its clean end. The kernel
+// sends one of those for a process that closed its socket a minute ago.
+func wasReset(conn *net.TCPConn) bool {
+	if !polls(conn, unix.POLLHUP) {
+		return false
+	}
+	var pending int
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { pending, _ = unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ERROR) })
+	}
+	return unix.Errno(pending) != unix.EPIPE
+}
 
 const canPoll = true
 

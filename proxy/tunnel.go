@@ -4,17 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net"
-	"os"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/backlog"
 )
-
-const reasonOpening allowlist.Reason = "malformed, oversized or unfinished TLS hello or HTTP header"
 
 // tunnel joins a client to an origin. Each direction runs by itself, and the
 // later one to end closes both sides and reports.
@@ -27,6 +23,7 @@ type tunnel struct {
 	mu    sync.Mutex
 	ended int
 	err   error
+	lost  bool
 }
 
 // tunnel takes c through the gate. It calls refuse, which must close c, or
@@ -51,7 +48,7 @@ func (s *Server) tunnel(c *client, r request, refuse func(error), accept func())
 		return
 	}
 	accept()
-	s.relay(c, origin, p, true)
+	s.relay(c, origin, p, checkOpening)
 }
 
 // openTunnel dials for p, and gives up if a new policy refuses it meanwhile.
@@ -72,11 +69,23 @@ func (s *Server) openTunnel(c *client, p *passage) (stream, error) {
 	return origin, nil
 }
 
-// relay returns at once for an upgraded request, whose opening is not checked.
-func (s *Server) relay(c *client, origin stream, p *passage, checkOpening bool) {
+// check says what is looked for in the bytes of a tunnel's client.
+type check int
+
+const (
+	checkOpening check = iota // the opening, and TLS that starts later
+	checkUpgrade              // the hello that follows an HTTP upgrade to TLS
+	checkNothing
+)
+
+// relay returns at once for an upgraded request.
+func (s *Server) relay(c *client, origin stream, p *passage, what check) {
 	t := &tunnel{client: c, origin: origin, passage: p}
 	t.up = flow{src: c.stream(), dst: origin, progress: &s.progress}
 	t.down = flow{src: origin, dst: c.stream()}
+	if what != checkNothing {
+		t.up.screen = &screen{tunnel: t, preamble: preamble{upgraded: what == checkUpgrade}}
+	}
 	c.hasPayload.Store(true)
 	s.mu.Lock()
 	c.origin = origin
@@ -86,13 +95,17 @@ func (s *Server) relay(c *client, origin stream, p *passage, checkOpening bool) 
 	s.mu.Unlock()
 
 	openTunnels.Add(1)
-	go t.down.start(func(err error) { t.end(&t.down, &t.up, err) })
+	go t.down.start(func(err error) {
+		t.settle(&t.down, err)
+		t.end(&t.down, &t.up, err)
+	})
 	upDone := func(err error) {
+		t.settle(&t.up, err)
 		t.end(&t.up, &t.down, err)
 		c.allSent()
 	}
 	open := func() {
-		if err := t.sendOpening(checkOpening); err != nil {
+		if err := t.sendUnread(what); err != nil {
 			upDone(err)
 		} else {
 			t.up.start(upDone)
@@ -100,73 +113,41 @@ func (s *Server) relay(c *client, origin stream, p *passage, checkOpening bool) 
 	}
 	switch {
 	case len(c.unread) == 0 && t.up.parkFor(open):
-	case checkOpening:
+	case what == checkOpening:
 		open() // on the stack that the dial has grown
 	default:
 		go open()
 	}
 }
 
-// sendOpening passes on the client's first bytes, once the host that they state
-// is allowed. The origin's bytes flow meanwhile.
-func (t *tunnel) sendOpening(check bool) error {
-	c, p := t.client, t.passage
-	sent := 0
-	flush := func() error {
-		err := t.up.write(c.unread[sent:])
-		sent = len(c.unread)
-		return err
+// sendUnread passes on the client's first bytes.
+func (t *tunnel) sendUnread(what check) error {
+	unread := t.client.unread
+	switch what {
+	case checkOpening:
+		return t.up.screen.open()
+	case checkUpgrade:
+		return t.up.screen.pass(unread)
+	default:
+		t.client.unread = nil
+		return t.up.write(unread)
 	}
-	defer func() {
-		c.unread = nil
-		_ = c.conn.SetReadDeadline(time.Time{})
-	}()
-	if !check {
-		return flush()
-	}
+}
 
-	o := &opening{buf: &c.unread}
-	var deadline time.Time
-	o.more = func() error {
-		switch {
-		case o.certainty == certain:
-			if deadline.IsZero() {
-				deadline = time.Now().Add(c.server.handshakeTimeout)
-			}
-			_ = c.conn.SetReadDeadline(deadline)
-			return c.fill()
-		case o.certainty == likely && sent == 0:
-			_ = c.conn.SetReadDeadline(time.Now().Add(ambiguousDelay))
-			if err := c.fill(); !errors.Is(err, os.ErrDeadlineExceeded) {
-				return err
-			}
-		}
-		// No host is stated yet, and the client may be waiting for an answer.
-		if err := flush(); err != nil {
-			return err
-		}
-		_ = c.conn.SetReadDeadline(time.Time{})
-		return c.fill()
+// settle waits, if f has ended cleanly, until its reader has taken what is queued.
+func (t *tunnel) settle(f *flow, err error) {
+	if err == nil {
+		backlog.Await(t.client.server.ctx, tcpOf(f.dst), 0)
 	}
+}
 
-	hosts, err := o.statedHosts()
-	switch ended := errors.Is(err, io.EOF); {
-	case ended && o.certainty != certain:
-	case ended, errors.Is(err, errMalformed), errors.Is(err, errTooLarge), errors.Is(err, os.ErrDeadlineExceeded):
-		return c.server.decided(p.dest, p.via, allowlist.Decision{Reason: reasonOpening})
-	case err != nil:
-		return err
+// noteUnsent counts the tunnel as a loss if bytes are still queued for its origin.
+// The caller holds t.mu, and knows that they will not be sent.
+func (t *tunnel) noteUnsent() {
+	if !t.lost && backlog.Of(tcpOf(t.origin)).Unsent > 0 {
+		t.lost = true
+		t.client.server.noteLoss()
 	}
-	stated := make([]allowlist.Dest, len(hosts))
-	for i, host := range hosts {
-		if stated[i], err = c.server.admitOpening(p.dest, p.via, host); err != nil {
-			return err
-		}
-	}
-	if err := c.server.hold(&p.lease, func() { p.lease.stated = stated }); err != nil {
-		return err
-	}
-	return flush()
 }
 
 // end passes on how the direction f ended: a clean end as a half-close, and an
@@ -175,9 +156,12 @@ func (t *tunnel) end(f, other *flow, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// A write in the other direction may have taken the error of a reset, and
-	// left this read a clean end.
-	if err == nil && !other.closed && wasReset(tcpOf(f.src)) {
+	// left this read a clean end. That error is EPIPE if a clean end came first.
+	if err == nil && !other.closed && !errors.Is(t.err, syscall.EPIPE) && wasReset(tcpOf(f.src)) {
 		err = syscall.ECONNRESET
+	}
+	if f == &t.up {
+		t.noteUnsent()
 	}
 	var failed writeError
 	switch {
@@ -187,9 +171,10 @@ func (t *tunnel) end(f, other *flow, err error) {
 			_ = f.dst.CloseWrite()
 		}
 	case errors.As(err, &failed):
-		// What dst sent before it went is still due to src, within a limit.
-		_ = f.src.SetWriteDeadline(time.Now().Add(t.client.server.handshakeTimeout))
+		// What dst sent before it went is still due to src, for as long as src takes it.
+		backlog.OnStall(tcpOf(f.src), t.client.server.handshakeTimeout, func() { reset(f.src) })
 	default:
+		t.noteUnsent()
 		reset(t.client.conn)
 		reset(t.origin)
 	}

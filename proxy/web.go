@@ -30,7 +30,8 @@ type webDoor struct {
 	forwarders map[*upstream.Proxy]*upstream.Forwarder
 	quick      quickPool
 	arrivals   chan net.Conn
-	trusted    trustSeen
+	trusted    destSet // for which some client has accepted the certificate
+	onlyHTTP1  destSet // that did not offer HTTP/2
 }
 
 type (
@@ -40,18 +41,7 @@ type (
 
 func (s *Server) newWebDoor() *webDoor {
 	d := &webDoor{server: s, arrivals: make(chan net.Conn)}
-	d.transport = &http.Transport{
-		DialContext:            d.dial,
-		DisableCompression:     true,
-		ExpectContinueTimeout:  continueTimeout,
-		TLSHandshakeTimeout:    handshakeTimeout,
-		IdleConnTimeout:        poolTimeout,
-		MaxIdleConns:           maxPooled,
-		MaxIdleConnsPerHost:    maxPooled,
-		MaxResponseHeaderBytes: maxResponseHeader,
-	}
-	d.transport2 = d.transport.Clone()
-	d.transport2.ForceAttemptHTTP2, d.transport2.TLSNextProto = true, nil
+	d.newTransports()
 	d.forwarders = map[*upstream.Proxy]*upstream.Forwarder{}
 	for _, p := range s.router.Proxies() {
 		d.forwarders[p] = p.NewForwarder(s.ctx, d.transport, s.dialer.toOuter(p), s.dialer.upstreamTimeout)
@@ -170,19 +160,8 @@ func (p *passage) asRequest() bool {
 	return p.plain && p.outer != nil && p.outer.Scheme != upstream.SOCKS5
 }
 
-// transportFor returns the way on for a request that the gate has let through.
-func (d *webDoor) transportFor(p *passage, r *http.Request) http.RoundTripper {
-	if r.ProtoMajor == 2 {
-		return d.transport2
-	}
-	if p.asRequest() {
-		return d.forwarders[p.outer]
-	}
-	return d.transport
-}
-
-// dial ignores the transport's address, and goes where the gate said.
-func (d *webDoor) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+// dial opens a connection for the exchange in ctx.
+func (d *webDoor) dial(ctx context.Context) (*pooledConn, error) {
 	s, p := d.server, exchangeOf(ctx).passage
 	conn, err := s.open(s.ctx, p)
 	if err != nil {

@@ -45,7 +45,12 @@ func (p *Proxy) Failure(err error) error {
 	case errors.As(err, &opErr):
 		return p.failed("cannot be reached: " + opErr.Err.Error())
 	}
-	return p.failed("failed: " + p.quote(err.Error()))
+	// net/http quotes the bytes that it chokes on, cut at places that redact cannot foresee.
+	said := err.Error()
+	if p.hasPassword() {
+		said, _, _ = strings.Cut(said, `"`)
+	}
+	return p.failed("failed: " + p.quote(strings.TrimRight(said, " :")))
 }
 
 func (p *Proxy) failed(what string) *Error { return &Error{Proxy: p.String(), What: what} }

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -10,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/postern/postern/internal/unlogged"
 	"github.com/postern/postern/internal/upload"
 )
 
@@ -125,7 +127,9 @@ func (f *Forwarder) retry(ctx context.Context, l *login, resp *http.Response, se
 func (f *Forwarder) send(r *http.Request, way route) (resp *http.Response, sent bool, err error) {
 	// GotConn runs in this goroutine, before the request is written.
 	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
-		conn := info.Conn.(*proxyConn)
+		outer := info.Conn.(*unlogged.HTTP1)
+		outer.Begin(r.Method)
+		conn := outer.Stream.(*proxyConn)
 		conn.upload.Begin(r.ContentLength != 0)
 		r.Header.Del("Proxy-Authorization")
 		if sent = conn.header != ""; sent {
@@ -163,7 +167,7 @@ func (f *Forwarder) open(request context.Context, _, _ string) (net.Conn, error)
 			return nil, err
 		}
 		if header != "" {
-			return &proxyConn{conn.(halfCloser), header, upload.NewWatch()}, nil
+			return f.wrap(conn, header), nil
 		}
 		conn.Close()
 	}
@@ -171,35 +175,35 @@ func (f *Forwarder) open(request context.Context, _, _ string) (net.Conn, error)
 	if err != nil {
 		return nil, err
 	}
-	return &proxyConn{conn.(halfCloser), header, upload.NewWatch()}, nil
+	return f.wrap(conn, header), nil
 }
 
-type halfCloser interface {
-	net.Conn
-	CloseWrite() error
+func (f *Forwarder) wrap(conn net.Conn, header string) net.Conn {
+	limit := cmp.Or(int(f.transport.MaxResponseHeaderBytes), maxAnswer)
+	return unlogged.NewHTTP1(&proxyConn{conn.(unlogged.Stream), header, upload.NewWatch()}, limit)
 }
 
 // proxyConn is a connection to the proxy. One request owns it at a time.
 type proxyConn struct {
-	halfCloser
+	unlogged.Stream
 	header string // the Proxy-Authorization of its next request
 	upload *upload.Watch
 }
 
-func (c *proxyConn) NetConn() net.Conn { return c.halfCloser }
+func (c *proxyConn) NetConn() net.Conn { return c.Stream }
 
 func (c *proxyConn) Write(p []byte) (int, error) {
-	n, err := c.halfCloser.Write(p)
+	n, err := c.Stream.Write(p)
 	c.upload.Wrote(err)
 	return n, err
 }
 
 func (c *proxyConn) Read(p []byte) (int, error) {
-	n, err := c.halfCloser.Read(p)
+	n, err := c.Stream.Read(p)
 	return n, c.upload.Read(err)
 }
 
 func (c *proxyConn) Close() error {
 	defer c.upload.Close()
-	return c.halfCloser.Close()
+	return c.Stream.Close()
 }

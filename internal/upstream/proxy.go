@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/postern/postern/allowlist"
@@ -115,15 +116,20 @@ func parse(text string) (*Proxy, error) {
 	return p, nil
 }
 
+// Credentials returns the password in each form in which an answer may repeat it.
+func (p *Proxy) Credentials() []string {
+	if !p.hasPassword() {
+		return nil
+	}
+	token := strings.TrimPrefix(p.basicHeader(), "Basic ")
+	forms := []string{token, strings.TrimRight(token, "="), p.password, url.QueryEscape(p.password), url.PathEscape(p.password)}
+	return slices.DeleteFunc(slices.Compact(forms), func(form string) bool { return form == "" })
+}
+
 // redact takes the credentials out of text that the proxy sent.
 func (p *Proxy) redact(text string) string {
-	if !p.hasPassword() {
-		return text
-	}
-	for _, secret := range []string{strings.TrimPrefix(p.basicHeader(), "Basic "), p.password, url.QueryEscape(p.password)} {
-		if secret != "" {
-			text = strings.ReplaceAll(text, secret, "***")
-		}
+	for _, form := range p.Credentials() {
+		text = strings.ReplaceAll(text, form, "***")
 	}
 	return text
 }
