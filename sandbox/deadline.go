@@ -6,10 +6,9 @@ import (
 	"slices"
 	"sync"
 	"time"
-)
 
-// minWait is what a step gets even if a stalled mode has used up the time.
-const minWait = time.Second
+	"github.com/postern/postern/internal/textfile"
+)
 
 // await runs a step of the set-up that reads the host's files, any of which may
 // be a pipe with no writer or lie on a server that is down. Such a read cannot be
@@ -17,7 +16,7 @@ const minWait = time.Second
 // What the step makes after that is undone as soon as it says how: see [cleanups].
 func (r *run) await(ctx context.Context, what string, step func() error) error {
 	deadline, _ := ctx.Deadline()
-	ctx, cancel := context.WithTimeout(r.ctx, max(time.Until(deadline), minWait))
+	ctx, cancel := context.WithTimeout(r.ctx, max(time.Until(deadline), textfile.MinWait))
 	defer cancel()
 	done := make(chan error, 1)
 	go func() { done <- step() }()
@@ -28,8 +27,7 @@ func (r *run) await(ctx context.Context, what string, step func() error) error {
 		if err := r.ctx.Err(); err != nil {
 			return err
 		}
-		return fmt.Errorf("%s: no answer before the set-up deadline\n"+
-			"a pipe may have no writer, or a file server may be down; to wait longer: --setup-timeout", what)
+		return fmt.Errorf("%s: %w", what, textfile.ErrStalled)
 	}
 }
 

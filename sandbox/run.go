@@ -205,26 +205,15 @@ func (r *run) endJournal(status int) {
 }
 
 // readUpstreamFiles reads nothing if no mode has a proxy.
-func (r *run) readUpstreamFiles(ctx context.Context, modes []Mode) error {
+func (r *run) readUpstreamFiles(ctx context.Context, modes []Mode) (err error) {
 	c := r.cmd
 	if slices.Equal(modes, []Mode{Off}) {
 		return nil
 	}
-	var err error
-	if c.UpstreamCredentials != "" {
-		err = r.await(ctx, "reading --upstream-credentials", func() error {
-			files, err := upstream.ReadFiles(c.UpstreamCredentials, "")
-			r.upstreamFiles.Credentials = files.Credentials
-			r.credentials = findCredentials(c.UpstreamCredentials)
-			return err
-		})
-	}
-	if c.UpstreamCA != "" && err == nil {
-		err = r.await(ctx, "reading --upstream-ca", func() error {
-			files, err := upstream.ReadFiles("", c.UpstreamCA)
-			r.upstreamFiles.CA = files.CA
-			return err
-		})
+	deadline, _ := ctx.Deadline()
+	r.upstreamFiles, err = upstream.ReadFiles(c.UpstreamCredentials, c.UpstreamCA, time.Until(deadline))
+	if err == nil {
+		r.credentials = findCredentials(c.UpstreamCredentials)
 	}
 	return err
 }

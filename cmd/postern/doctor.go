@@ -93,7 +93,7 @@ func probeProxies(ctx context.Context, cfg *config.Config) []doctor.Proxy {
 }
 
 func newRouter(cfg *config.Config) (*upstream.Router, error) {
-	files, err := upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA)
+	files, err := upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA, cfg.SetupTimeout)
 	if err != nil {
 		return nil, err
 	}

@@ -48,6 +48,10 @@ func (l *launch) run() (result sandbox.Result, err error) {
 	}
 	l.cmd.ExtraFiles = inheritedFiles() // the control descriptor is no longer among them
 	concealVariables(l.cmd.UnsetEnv)
+	if info, err := os.Stat(l.cfg.PasswordFile); err == nil && info.Mode().IsRegular() {
+		l.journal.Warn("the command can read the outer proxy's password in " + event.Printable(l.cfg.PasswordFile) +
+			"; move it to a file for --upstream-credentials")
+	}
 	if err := l.cmd.Start(); err != nil {
 		if failed, ok := errors.AsType[*sandbox.ExecError](err); ok {
 			l.warn(err)

@@ -42,7 +42,7 @@ func learnList(cmd *cobra.Command, path string, args []string) error {
 	if err != nil {
 		return err
 	}
-	file, err := learn.Open(path)
+	file, err := learn.Open(path, cfg.SetupTimeout)
 	if err != nil {
 		return err
 	}

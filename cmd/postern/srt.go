@@ -111,7 +111,7 @@ func (f *srtFlags) run(ctx context.Context, host srt.Host) error {
 		return err
 	}
 	cfg.Verbose = cfg.Verbose || f.debug
-	settings, err := srt.Load(f.settings, host.Home)
+	settings, err := srt.Load(f.settings, host.Home, cfg.SetupTimeout)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ package config
 
 import (
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -68,6 +69,8 @@ type Config struct {
 
 	// Files are the config and the lists that were read.
 	Files []string
+	// PasswordFile is the config, if its upstream holds a password.
+	PasswordFile string
 }
 
 // Load returns the settings given by fs, which AddFlags has filled and the
@@ -81,10 +84,6 @@ func Load(fs *pflag.FlagSet, environ []string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, path, err := fileLayer(fs, env)
-	if err != nil {
-		return nil, err
-	}
 	inline, err := documentLayer([]byte(env[policyVariable]), source{name: policyVariable, home: env.home()})
 	if err != nil {
 		return nil, err
@@ -93,15 +92,37 @@ func Load(fs *pflag.FlagSet, environ []string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := resolve(defaultLayer(), file, inline, variables, flagLayer(fs, env.home()))
-	if err == nil && path != "" {
-		c.Files = append(c.Files, path)
+	defaults, flags := defaultLayer(), flagLayer(fs, env.home())
+	file, path, err := fileLayer(fs, env, readTimeout(defaults, inline, variables, flags))
+	if err != nil {
+		return nil, err
 	}
-	return c, err
+	c, err := resolve(defaults, file, inline, variables, flags)
+	if err != nil || path == "" {
+		return c, err
+	}
+	c.Files = append(c.Files, path)
+	if slices.ContainsFunc(file["upstream"], func(v value) bool { return mayHoldPassword(v.text) }) {
+		c.PasswordFile = path
+	}
+	return c, nil
+}
+
+// readTimeout returns the setup_timeout of the strongest layer that has a valid
+// one. Files are read before that setting is stored, and its mistakes reported.
+func readTimeout(layers ...layer) (timeout time.Duration) {
+	for _, l := range layers {
+		for _, v := range l["setup_timeout"] {
+			if parsed, err := parseDuration(v); err == nil {
+				timeout = parsed
+			}
+		}
+	}
+	return timeout
 }
 
 // fileLayer reads the config file, if one is named.
-func fileLayer(fs *pflag.FlagSet, env environment) (l layer, path string, err error) {
+func fileLayer(fs *pflag.FlagSet, env environment, timeout time.Duration) (l layer, path string, err error) {
 	named := value{text: env[configVariable], source: &source{name: configVariable, home: env.home()}}
 	switch paths := flagTexts(fs, configFlag); {
 	case len(paths) > 0:
@@ -113,7 +134,7 @@ func fileLayer(fs *pflag.FlagSet, env environment) (l layer, path string, err er
 	case named.text == "":
 		return nil, "", nil
 	}
-	data, file, err := readFile(named)
+	data, file, err := readFile(named, timeout)
 	if err != nil {
 		return nil, "", err
 	}

@@ -3,18 +3,19 @@ package config
 import (
 	"cmp"
 	"path/filepath"
+	"time"
 
 	"github.com/postern/postern/internal/textfile"
 )
 
 // readFile returns the content of the file that named names, and that file as
 // a source of further values.
-func readFile(named value) ([]byte, source, error) {
+func readFile(named value, timeout time.Duration) ([]byte, source, error) {
 	path, err := parsePath(named)
 	if err != nil {
 		return nil, source{}, err
 	}
-	data, err := textfile.Read(path, textfile.MaxPolicy)
+	data, err := textfile.ReadWithin(path, textfile.MaxPolicy, timeout)
 	if err != nil {
 		return nil, source{}, named.errorf("cannot read %q: %w", path, err)
 	}

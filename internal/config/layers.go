@@ -27,6 +27,7 @@ func resolve(layers ...layer) (*Config, error) {
 		return nil, err
 	}
 	d := newDraft()
+	d.readTimeout = readTimeout(layers...)
 	for _, s := range settings() {
 		for _, l := range layers {
 			if err := checkEntries(&s, l[s.key]); err != nil {

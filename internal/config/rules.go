@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -49,8 +50,8 @@ func (s *ruleSet) addValue(v value) error {
 }
 
 // addFile adds the list file that named names.
-func (s *ruleSet) addFile(named value) error {
-	data, file, err := readFile(named)
+func (s *ruleSet) addFile(named value, timeout time.Duration) error {
+	data, file, err := readFile(named, timeout)
 	if err != nil {
 		return err
 	}

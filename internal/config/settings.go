@@ -181,6 +181,7 @@ type store func(*draft, []value) error
 type draft struct {
 	Config
 	allow, deny ruleSet
+	readTimeout time.Duration // for each list
 }
 
 func newDraft() *draft {
@@ -195,7 +196,7 @@ func (d *draft) addList(named value) error {
 		return err
 	}
 	d.Files = append(d.Files, path)
-	return d.allow.addFile(named)
+	return d.allow.addFile(named, d.readTimeout)
 }
 
 // all replaces a field with what parse makes of the values together.

@@ -157,3 +157,11 @@ func TestTheCredentialsFileIsHiddenBehindABindMount(t *testing.T) {
 		wantHiddenOrNamed(t, s.run(t, append(flags, "--upstream-credentials", file), "sh", "-c", "cat /run/again/login && echo ran"), false)
 	})
 }
+
+func TestAPasswordInAConfigIsNamed(t *testing.T) {
+	t.Parallel()
+	s := setup{user: testenv.Ordinary}
+	config := writeFile(t, tempPath(t, "postern.yaml"), "upstream: http://me:hunter2@127.0.0.1:9\n")
+	wantHiddenOrNamed(t, s.run(t, []string{"--config", config}, "sh", "-c", "cat "+config+"; echo ran"), true)
+	wantHiddenOrNamed(t, s.run(t, []string{"--upstream", "http://me:hunter2@127.0.0.1:9"}, "echo", "ran"), false)
+}

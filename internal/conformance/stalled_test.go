@@ -150,6 +150,10 @@ func TestEveryReadBeforeTheStartHasADeadline(t *testing.T) {
 		"credentials": {args: []string{"run", outer, "--upstream-credentials=PIPE"}, says: "--upstream-credentials"},
 		"authority":   {args: []string{"run", outer, "--upstream-ca=PIPE"}, says: "--upstream-ca"},
 		"mode proxy":  {args: []string{"run", outer, "--mode=proxy", "--upstream-credentials=PIPE"}, says: "--upstream-credentials"},
+		"config":      {args: []string{"run", "--config=PIPE"}, says: "PIPE"},
+		"list":        {args: []string{"run", "--allow-file=PIPE"}, says: "PIPE"},
+		"variable":    {args: []string{"run"}, variable: "POSTERN_CONFIG=PIPE", says: "PIPE"},
+		"learn":       {args: []string{"learn", "-o", "list", "--allow-file=PIPE"}, says: "PIPE"},
 		"roots":       {args: []string{"run", "--allow=GET a.test/x"}, variable: "SSL_CERT_FILE=PIPE", says: "certificates"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -165,6 +169,18 @@ func TestEveryReadBeforeTheStartHasADeadline(t *testing.T) {
 			}
 			wantFailure(t, testenv.Run(t, cmd), pipe.Replace(c.says), "no answer", "--setup-timeout")
 		})
+	}
+}
+
+func TestSrtAndDoctorReadWithADeadline(t *testing.T) {
+	t.Parallel()
+	for status, args := range map[int][]string{
+		1:   {"srt", "--settings", fifo(t), "-c", "echo ran"},
+		125: {"doctor", "--config", fifo(t)},
+	} {
+		got := testenv.Run(t, withEnv(testenv.Ordinary.Command(t, testenv.Postern(t), args...), "POSTERN_SETUP_TIMEOUT=1s"))
+		wantResult(t, got, status, "")
+		wantContains(t, got.Stderr, args[2], "no answer")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/config"
@@ -32,9 +33,9 @@ type File struct {
 
 // Open reads the list at path, if there is one, and checks that it can be
 // replaced. It changes nothing. The caller must call [File.Close].
-func Open(path string) (*File, error) {
+func Open(path string, timeout time.Duration) (*File, error) {
 	f := &File{path: path}
-	err := f.open()
+	err := f.open(timeout)
 	if err != nil {
 		err = f.failed(err)
 	} else {
@@ -47,7 +48,7 @@ func Open(path string) (*File, error) {
 	return f, nil
 }
 
-func (f *File) open() error {
+func (f *File) open(timeout time.Duration) error {
 	switch info, err := os.Stat(f.path); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
@@ -62,7 +63,7 @@ func (f *File) open() error {
 		}
 		writable.Close()
 		f.info = info
-		if f.data, err = textfile.Read(f.path, textfile.MaxPolicy); err != nil {
+		if f.data, err = textfile.ReadWithin(f.path, textfile.MaxPolicy, timeout); err != nil {
 			return err
 		}
 	}

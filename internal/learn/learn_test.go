@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
@@ -113,7 +114,7 @@ func read(t *testing.T, path string) string {
 
 func open(t *testing.T, path string) *File {
 	t.Helper()
-	f, err := Open(path)
+	f, err := Open(path, time.Minute)
 	must(t, err)
 	t.Cleanup(f.Close)
 	return f

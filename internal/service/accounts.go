@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -29,8 +30,8 @@ func (a accounts) match(user, password string) bool {
 }
 
 // readAccounts quotes the file in no error, nor a path that may be a password.
-func readAccounts(path string) (a accounts, err error) {
-	data, err := textfile.Read(path, maxAccountsFile)
+func readAccounts(path string, timeout time.Duration) (a accounts, err error) {
+	data, err := textfile.ReadWithin(path, maxAccountsFile, timeout)
 	switch {
 	case err != nil && strings.Contains(path, ":"):
 		return nil, fmt.Errorf("--client-credentials takes a file that holds USER:PASSWORD, and cannot read this one: %w", err)

@@ -16,6 +16,8 @@ const (
 	maxAdminHeader = 16 << 10
 	// maxAccountsFile holds thousands of accounts, and ends the reading of a device.
 	maxAccountsFile = 1 << 20
+	// maxCAFile holds any chain of certificates.
+	maxCAFile = 1 << 20
 	// maxCredential is the longest user or password that SOCKS5 can carry.
 	maxCredential = 255
 	// maxRefusals bounds the lines, and so the memory, that strangers can cause.

@@ -95,7 +95,7 @@ func (s *Service) load() loaded {
 func (s *Service) fixedChanges(cfg *config.Config) (keys []string) {
 	old, files := s.initial, s.files
 	if !readsOnce(cfg.UpstreamCredentials) && !readsOnce(cfg.UpstreamCA) {
-		if now, err := upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA); err == nil {
+		if now, err := upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA, cfg.SetupTimeout); err == nil {
 			files = now
 		}
 	}

@@ -4,7 +4,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -18,6 +17,7 @@ import (
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/textfile"
 	"github.com/postern/postern/internal/upstream"
 	"github.com/postern/postern/proxy"
 )
@@ -123,7 +123,7 @@ func (s *Service) open(cfg *config.Config) (err error) {
 		options.Log = s.log
 	}
 	s.journal = event.NewJournal(options)
-	if s.files, err = upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA); err != nil {
+	if s.files, err = upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA, cfg.SetupTimeout); err != nil {
 		return err
 	}
 	var avoid []netip.AddrPort
@@ -135,11 +135,9 @@ func (s *Service) open(cfg *config.Config) (err error) {
 	}
 	var ca *tls.Certificate
 	if cfg.CACert != "" || cfg.CAKey != "" {
-		pair, err := tls.LoadX509KeyPair(cfg.CACert, cmp.Or(cfg.CAKey, cfg.CACert))
-		if err != nil {
+		if ca, err = readCA(cfg); err != nil {
 			return fmt.Errorf("--ca-cert and --ca-key: %w", err)
 		}
-		ca = &pair
 	}
 	s.server, err = proxy.New(proxy.Options{
 		Upstream: cfg.Upstream, NoProxy: cfg.NoProxy, Env: s.Env, UpstreamTimeout: cfg.UpstreamTimeout,
@@ -151,6 +149,21 @@ func (s *Service) open(cfg *config.Config) (err error) {
 		},
 	})
 	return err
+}
+
+func readCA(cfg *config.Config) (*tls.Certificate, error) {
+	certificate, err := textfile.ReadWithin(cfg.CACert, maxCAFile, cfg.SetupTimeout)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %q: %w", cfg.CACert, err)
+	}
+	key := certificate // one file may hold both
+	if cfg.CAKey != "" {
+		if key, err = textfile.ReadWithin(cfg.CAKey, maxCAFile, cfg.SetupTimeout); err != nil {
+			return nil, fmt.Errorf("cannot read %q: %w", cfg.CAKey, err)
+		}
+	}
+	pair, err := tls.X509KeyPair(certificate, key)
+	return &pair, err
 }
 
 // prepare checks cfg and reads the passwords. old is nil at the start.
@@ -173,7 +186,7 @@ func (s *Service) prepare(cfg *config.Config, old *settings) (_ *settings, err e
 			"to demand a password: --client-credentials FILE", s.initial.Listen)
 	case path == "":
 	case old == nil || !readsOnce(path):
-		next.accounts, err = readAccounts(path)
+		next.accounts, err = readAccounts(path, cfg.SetupTimeout)
 	case path == old.ClientCredentials:
 		next.accounts = old.accounts
 	default:

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/postern/postern/internal/textfile"
 )
@@ -34,14 +35,14 @@ type Settings struct {
 
 // Load reads the named file or, with no name, the default one in home. Only
 // that one may be missing, which means no network and no writes.
-func Load(name, home string) (*Settings, error) {
+func Load(name, home string, timeout time.Duration) (*Settings, error) {
 	path := cmp.Or(name, filepath.Join(home, defaultFile))
 	if name == "" {
 		if _, err := os.Stat(path); home == "" || errors.Is(err, fs.ErrNotExist) {
 			return &Settings{}, nil
 		}
 	}
-	data, err := textfile.Read(path, textfile.MaxPolicy)
+	data, err := textfile.ReadWithin(path, textfile.MaxPolicy, timeout)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the settings in %q: %w", path, err)
 	}

@@ -1,5 +1,5 @@
 // Package textfile reads the files that people write for postern: within a
-// size, and in UTF-8 or, with a byte order mark, UTF-16. It repairs nothing.
+// size and a time, and in UTF-8 or, with a byte order mark, UTF-16. It repairs nothing.
 package textfile
 
 import (
@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -19,8 +20,37 @@ import (
 // ends the reading of an endless device or pipe.
 const MaxPolicy = 16 << 20
 
+// MinWait is what a read gets however short its timeout, so that a busy machine
+// is not taken for a stalled file.
+const MinWait = time.Second
+
+// ErrStalled means that a file could not be read in time.
+var ErrStalled = errors.New("no answer before the set-up deadline\n" +
+	"a pipe may have no writer, or a file server may be down; to wait longer: --setup-timeout, or POSTERN_SETUP_TIMEOUT")
+
 // dosEnd is the end-of-file mark of DOS tools.
 const dosEnd = "\x1a"
+
+// ReadWithin is [Read] with a deadline, for what a run or a service starts from.
+// Opening a pipe that has no writer cannot be interrupted, so after timeout the
+// reading goroutine is left behind.
+func ReadWithin(path string, limit int, timeout time.Duration) ([]byte, error) {
+	type outcome struct {
+		data []byte
+		err  error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		data, err := Read(path, limit)
+		done <- outcome{data, err}
+	}()
+	select {
+	case o := <-done:
+		return o.data, o.err
+	case <-time.After(max(timeout, MinWait)):
+		return nil, ErrStalled
+	}
+}
 
 // Read returns the bytes of a file or pipe of at most limit bytes, a whole
 // number of MiB. Its errors leave out the path, which may be a password given

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 	"unicode/utf8"
 
 	"github.com/postern/postern/internal/textfile"
@@ -18,24 +19,24 @@ type Files struct{ Credentials, CA []byte }
 
 // ReadFiles reads those of the two paths that are not empty. Either may be a
 // pipe, so they are read once.
-func ReadFiles(credentials, ca string) (f Files, err error) {
-	if f.Credentials, err = readFile(credentials); err != nil {
+func ReadFiles(credentials, ca string, timeout time.Duration) (f Files, err error) {
+	if f.Credentials, err = readFile(credentials, timeout); err != nil {
 		if strings.Contains(credentials, ":") {
 			return f, fmt.Errorf("--upstream-credentials takes a file that holds USER:PASSWORD, and cannot read this one: %w", err)
 		}
 		return f, fmt.Errorf("--upstream-credentials: cannot read %q: %w", credentials, err)
 	}
-	if f.CA, err = readFile(ca); err != nil {
+	if f.CA, err = readFile(ca, timeout); err != nil {
 		return f, fmt.Errorf("--upstream-ca: cannot read %q: %w", ca, err)
 	}
 	return f, nil
 }
 
-func readFile(path string) ([]byte, error) {
+func readFile(path string, timeout time.Duration) ([]byte, error) {
 	if path == "" {
 		return nil, nil
 	}
-	return textfile.Read(path, maxFile)
+	return textfile.ReadWithin(path, maxFile, timeout)
 }
 
 // Use gives the proxies the files' credentials, which replace those in a URL,
