@@ -97,7 +97,10 @@ func TestLoad(t *testing.T) {
 		{"--config over its variable", input{config: "quiet: true", env: words("POSTERN_CONFIG=missing")}, func(c *Config) { c.Quiet = true }},
 		{"config by variable", input{list: "quiet: true", env: words("POSTERN_CONFIG=etc/list")}, func(c *Config) { c.Quiet = true }},
 		{"outer proxy", input{config: "upstream: http://u:a#b,c@p.test\nno_proxy: [a.test, 'b.test, .c.test']"},
-			func(c *Config) { c.Upstream, c.NoProxy = "http://u:a#b,c@p.test", new("a.test,b.test,.c.test") }},
+			func(c *Config) {
+				c.Upstream, c.NoProxy = "http://u:a#b,c@p.test", new("a.test,b.test,.c.test")
+				c.PasswordFile = "etc/c.yaml"
+			}},
 		{"empty no_proxy", input{config: "no_proxy: []"}, func(c *Config) { c.NoProxy = new("") }},
 		{"empty --no-proxy", input{config: "no_proxy: a.test", args: words("--no-proxy=")}, func(c *Config) { c.NoProxy = new("") }},
 		{"synthetic range", input{args: words("--synthetic-range 203.0.113.0/24")},
