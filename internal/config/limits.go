@@ -3,9 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strings"
-	"sync"
 
 	"github.com/postern/postern/internal/textfile"
 )
@@ -13,7 +11,7 @@ import (
 // Within these limits postern needs less than 512 MiB, as BenchmarkLargestInputs checks.
 const (
 	// MaxRules bounds the distinct allow and deny rules of all layers and lists together.
-	MaxRules = 2_000_000
+	MaxRules = 1_500_000
 	// maxRulesText bounds their bytes. It holds any one file, even one in UTF-16.
 	maxRulesText = textfile.MaxPolicy * 3 / 2
 	// maxRuleText leaves room for a pasted URL, and keeps an error from repeating
@@ -33,11 +31,6 @@ const (
 	// maxAliased bounds the bytes that a document's aliases stand for, so that a
 	// small file cannot cost more than the largest.
 	maxAliased = textfile.MaxPolicy
-
-	// largeInput is the size from which memory matters more than the collector's time.
-	largeInput = 1 << 20
-	// sparingGCPercent lets garbage grow to a fifth of what is in use.
-	sparingGCPercent = 20
 )
 
 // ErrTooManyRules is the error past MaxRules.
@@ -47,16 +40,6 @@ var (
 	errTooDeep       = errors.New("lists, mappings or aliases are nested too deeply; a setting takes a value or a list of values")
 	errTooManyValues = fmt.Errorf("more than %d values; put the rules in one text with commas, or in a list file", MaxValues)
 )
-
-var collectSooner = sync.OnceFunc(func() { debug.SetGCPercent(sparingGCPercent) })
-
-// SpareMemory is told the size of an input. From the first large one on, the
-// process collects garbage sooner: by default Go lets the heap double first.
-func SpareMemory(size int) {
-	if size > largeInput {
-		collectSooner()
-	}
-}
 
 // checkEntries bounds what one layer gives for a setting that holds no rules.
 func checkEntries(s *setting, values []value) error {

@@ -118,7 +118,7 @@ func findSlip(v value, path string) string {
 	other := v
 	for _, reading := range otherReadings(text) {
 		if other.text = reading; reading != text && namesFile(other) {
-			if r, found := find(text, isOddSpace); found {
+			if r, found := find(text, func(r rune) bool { return asTyped(r) != r }); found {
 				return "has the character " + codePoint(r) + "; did you mean " + show(reading) + "?"
 			}
 			return show(reading) + " does; a path is taken as written, so give just that"
@@ -127,7 +127,18 @@ func findSlip(v value, path string) string {
 	return ""
 }
 
-func isOddSpace(r rune) bool { return r != ' ' && unicode.IsSpace(r) }
+// asTyped undoes what word processors and web pages do to spaces, dashes and apostrophes.
+func asTyped(r rune) rune {
+	switch {
+	case unicode.IsSpace(r):
+		return ' '
+	case unicode.Is(unicode.Pd, r):
+		return '-'
+	case r == '‘' || r == '’':
+		return '\''
+	}
+	return r
+}
 
 // holdsSecondPath reports a line end, or the start of a path after a separator.
 func holdsSecondPath(text string) bool {
@@ -144,12 +155,7 @@ func isDrive(text string) bool { return filepath.VolumeName(text) == text }
 
 // otherReadings returns what text may have been meant as.
 func otherReadings(text string) []string {
-	readings := []string{strings.Map(func(r rune) rune {
-		if isOddSpace(r) {
-			return ' '
-		}
-		return r
-	}, text)}
+	readings := []string{strings.Map(asTyped, text)}
 	for _, part := range []string{" - ", ";"} {
 		text = strings.ReplaceAll(text, part, ",")
 	}

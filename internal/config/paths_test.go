@@ -124,6 +124,7 @@ func TestDoubtfulValuesAreRefused(t *testing.T) {
 	for _, c := range []struct{ config, variable, want string }{
 		{config: "\ndeny_read: ['D/Tax\u00a0- 1']", want: "config:2: deny_read: "},
 		{config: "deny_read: ['D/Tax\u00a0- 1']", want: "U+00A0"},
+		{config: `{"deny_read": ["D/Tax – 1"]}`, want: "U+2013"},
 		{config: "deny_write: ['D/new\u200e']", want: "U+200E"},
 		{config: "deny_read: ['D/a ']", want: "U+0020"},
 		{config: "\ndeny_read: D/a\u00a0# why", want: "config:2: deny_read: the character U+00A0"},

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"hash/maphash"
 	"net/url"
 	"slices"
 	"strings"
@@ -15,8 +16,11 @@ import (
 // A ruleSet gathers the allow or the deny rules of all layers.
 type ruleSet struct {
 	rules []allowlist.Rule
-	seen  map[string]struct{} // nil while the set is shorter than maxRepeating
-	used  *ruleUsage          // shared by the two sets
+	// seen leads from a hash of a rule's text to its place in rules. It is far
+	// smaller than a set of the texts, and a collision only keeps a repeat.
+	seen map[uint32]int32
+	seed maphash.Seed
+	used *ruleUsage // shared by the two sets
 }
 
 // ruleUsage is what counts towards MaxRules and maxRulesText.
@@ -172,7 +176,7 @@ func checkComma(previous, piece, text string, v value) error {
 
 // add parses one rule.
 func (s *ruleSet) add(text string, v value) error {
-	if _, repeated := s.seen[text]; repeated {
+	if s.repeats(text) {
 		return nil
 	}
 	if strings.ContainsRune(text, utf8.RuneError) {
@@ -191,12 +195,28 @@ func (s *ruleSet) add(text string, v value) error {
 	if s.used.rules > MaxRules || s.used.text > maxRulesText {
 		return v.errorf("%w", ErrTooManyRules)
 	}
-	s.rules = append(s.rules, rule)
-	if s.seen != nil {
-		s.seen[rule.String()] = struct{}{}
-	} else if len(s.rules) >= maxRepeating {
-		s.seen = map[string]struct{}{}
-	}
+	s.keep(rule)
 	SpareMemory(s.used.text)
 	return nil
 }
+
+func (s *ruleSet) keep(rule allowlist.Rule) {
+	if len(s.rules) == maxRepeating {
+		s.seen = map[uint32]int32{}
+		s.seed = maphash.MakeSeed()
+	}
+	if s.seen != nil {
+		s.seen[s.hash(rule.String())] = int32(len(s.rules))
+	}
+	s.rules = append(s.rules, rule)
+}
+
+func (s *ruleSet) repeats(text string) bool {
+	if s.seen == nil {
+		return false
+	}
+	place, found := s.seen[s.hash(text)]
+	return found && s.rules[place].String() == text
+}
+
+func (s *ruleSet) hash(text string) uint32 { return uint32(maphash.String(s.seed, text)) }

@@ -63,7 +63,7 @@ func largeInputs() []largeInput {
 	const (
 		srtHead = `{"filesystem":{"denyRead":[],"allowWrite":[],"denyWrite":[]},"network":{"deniedDomains":[],"allowedDomains":[`
 		srtTail = `"z.test"]}}`
-		rules   = 2_000_000
+		rules   = 1_500_000
 		values  = 999_900
 	)
 	return []largeInput{
@@ -71,7 +71,7 @@ func largeInputs() []largeInput {
 		{name: "one line", flag: list, entry: same("a,")},
 		{name: "bad lines", flag: list, entry: same("!\n"), refusal: "bad rule"},
 		{name: "one word", flag: list, entry: same("a"), refusal: "too long"},
-		{name: "too many names", flag: list, entry: named("%sz\n"), refusal: "more than 2000000 rules"},
+		{name: "too many names", flag: list, entry: named("%sz\n"), refusal: "more than 1500000 rules"},
 		{name: "names", flag: list, entry: named("%sZ\n"), count: rules},
 		{name: "two lists", flag: list, entry: named("*.%sZ.TE\n"), count: rules, files: 1},
 		{name: "many lists", flag: list, entry: named("%s.example.test\n"), files: 3, refusal: "MiB of them"},

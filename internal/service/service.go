@@ -71,7 +71,9 @@ func Start(o Options, failed int) (_ *Service, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{Options: o, initial: cfg, metrics: newMetrics()}
+	initial := *cfg
+	initial.Allow, initial.Deny = nil, nil // a reload replaces them, and they may be millions
+	s := &Service{Options: o, initial: &initial, metrics: newMetrics()}
 	defer func() {
 		if err != nil {
 			if s.journal != nil {
