@@ -19,7 +19,7 @@ REAL_PROGRAMS := bash:bash curl:curl git:git node:nodejs python3:python3 \
 	iptables:iptables nft:nftables ip:iproute2 \
 	slirp4netns:slirp4netns apparmor_parser:apparmor setpriv:util-linux \
 	qemu-system-x86_64:qemu-system-x86 qemu-system-aarch64:qemu-system-arm \
-	modprobe:kmod cpio:cpio mke2fs:e2fsprogs xz:xz-utils \
+	modprobe:kmod cpio:cpio xz:xz-utils \
 	podman:podman crun:crun newuidmap:uidmap wine:wine ld:binutils
 
 # Installing these could remove Docker's own packages, or the other BusyBox.

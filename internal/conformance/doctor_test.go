@@ -217,15 +217,26 @@ func TestDoctorAndTheOuterProxy(t *testing.T) {
 	}
 }
 
-// The profile is compiled, never loaded.
+// The profiles are only compiled here. A guest loads the one for AppArmor 3.
 func TestAppArmorProfileParses(t *testing.T) {
 	t.Parallel()
-	profile := readFile(t, "../../contrib/apparmor/postern")
-	version := testenv.Run(t, testenv.Root.Command(t, "apparmor_parser", "--version")).Stdout
-	if regexp.MustCompile(`version [23]\.`).MatchString(version) {
-		t.Log("this parser is older than AppArmor 4, so the ABI and the userns rule go unchecked")
-		profile = strings.NewReplacer("abi <abi/4.0>,", "", "userns,", "").Replace(profile)
+	rules := func(path string) string {
+		return strings.Join(strings.Fields(regexp.MustCompile(`(?m)^#.*`).ReplaceAllString(readFile(t, path), "")), " ")
 	}
-	cmd := testenv.Root.Command(t, "apparmor_parser", "-Q", "-K", writeFile(t, tempPath(t, "postern"), profile))
-	wantResult(t, testenv.Run(t, cmd), 0, "")
+	const current = "../../contrib/apparmor/postern"
+	const older = current + "-abi3"
+	want := strings.NewReplacer("abi/3.0", "abi/4.0", "{ include", "{ userns, include").Replace(rules(older))
+	if got := rules(current); got != want {
+		t.Errorf("the profiles differ in more than the ABI and the userns rule: want %q, got %q", want, got)
+	}
+
+	profiles := []string{older}
+	version := testenv.Run(t, testenv.Root.Command(t, "apparmor_parser", "--version")).Stdout
+	if !regexp.MustCompile(`version [23]\.`).MatchString(version) {
+		profiles = append(profiles, current)
+	}
+	for _, profile := range profiles {
+		cmd := testenv.Root.Command(t, "apparmor_parser", "-Q", "-K", writeFile(t, tempPath(t, "postern"), readFile(t, profile)))
+		wantResult(t, testenv.Run(t, cmd), 0, "")
+	}
 }

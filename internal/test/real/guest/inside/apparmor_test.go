@@ -49,6 +49,9 @@ func TestAppArmorWithoutPtrace(t *testing.T) {
 		c.wantEnforced(t, "netns", "--profile", "workspace")
 		c.wantExplained(t, "seccomp", outerIsEnforced, forSeccomp)
 	}
+	for _, c := range confinedBy(t, "network, "+forSeccomp) {
+		c.wantEnforced(t, "seccomp")
+	}
 	for _, c := range confinedBy(t, "network,") {
 		said := c.wantRefused(t, outerIsEnforced, forNetNS)
 		wantContains(t, said, forSeccomp)

@@ -55,4 +55,7 @@ func TestWithoutLandlock(t *testing.T) {
 		c.wantRefused(t, cause, remedy, "--profile", "workspace")
 	}
 	wantContains(t, ordinary.postern(t, "doctor").Stdout, "no mode can limit writes")
+
+	setSysctl(t, "kernel.unprivileged_userns_clone", "0")
+	ordinary.wantRefused(t, cause, "POSTERN_MODE=proxy")
 }
