@@ -17,12 +17,12 @@ import (
 	"github.com/postern/postern/testenv"
 )
 
-// readSlowly takes 40 KB/s for longer than postern waits for a dead peer, then
+// readSlowly takes 20 KB/s for longer than postern waits for a dead peer, then
 // the rest at once. It returns how much came, or how that ended.
 func readSlowly(from io.Reader) string {
 	var total int64
-	for range 130 {
-		n, _ := io.CopyN(io.Discard, from, 4000) // an error comes again below
+	for range 140 {
+		n, _ := io.CopyN(io.Discard, from, 2000) // an error comes again below
 		total += n
 		time.Sleep(100 * time.Millisecond)
 	}
@@ -118,6 +118,24 @@ func TestSlowPeerGetsAllThatWasSent(t *testing.T) {
 			}
 		}
 	}
+	// On loopback the kernel's buffer is so large that no write succeeds for a minute.
+	loopback := func(t *testing.T) {
+		l, got := listen(t, "tcp", "127.0.0.1:"+newPort()), make(chan string, 1)
+		go func() {
+			if conn, err := l.Accept(); err == nil {
+				defer conn.Close()
+				got <- readSlowly(conn)
+			}
+		}()
+		in := s.enter(t, allow(l.Addr().String())...)
+		conn := in.client(t).mustOpen(t, viaConnect, l.Addr().String())
+		send(t, conn, payload+payload)
+		conn.Close()
+		wantClean(t, in.leave(), "")
+		if read := receive(t, got, "the origin"); read != fmt.Sprint(2*size, nil) {
+			t.Errorf("the origin got %s", read)
+		}
+	}
 	stalled := func(port uint16) func(*testing.T) {
 		return func(t *testing.T) {
 			upload(direct, port, func(io.Reader) string {
@@ -132,6 +150,7 @@ func TestSlowPeerGetsAllThatWasSent(t *testing.T) {
 		"inspected":          upload(direct, 443, readSlowly, ""),
 		"tunnel, outer":      upload(outer, 9000, readSlowly, ""),
 		"inspected, outer":   upload(outer, 443, readSlowly, ""),
+		"loopback":           loopback,
 		"published":          answer(true),
 		"tunnel, stalled":    stalled(9000),
 		"http, stalled":      stalled(80),
