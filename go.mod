@@ -25,6 +25,8 @@ require (
 
 require github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
 
+require github.com/go-git/gcfg/v2 v2.0.3
+
 require (
 	github.com/Azure/go-ntlmssp v0.1.1
 	github.com/go-viper/mapstructure/v2 v2.4.0 // indirect

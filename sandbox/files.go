@@ -36,6 +36,9 @@ type Files struct {
 	ReadOnly   bool
 	// DenyWrite beats AllowWrite. Its paths need not exist.
 	DenyWrite []string
+	// DenyWriteFiles is like DenyWrite, but the place of a path that does not
+	// exist is held by an empty file instead of a directory.
+	DenyWriteFiles []string
 	// DenyRead hides paths, which need not exist. AllowRead brings back paths
 	// inside them, and adds to what Strict may read.
 	DenyRead, AllowRead []string
@@ -44,7 +47,7 @@ type Files struct {
 // fileRules returns the rules, and the working directory as an absolute path.
 func (r *run) fileRules() (rules filerules.Rules, dir string, err error) {
 	f := r.cmd.Files
-	if f.Profile == "" && !f.ReadOnly && len(f.AllowWrite)+len(f.DenyWrite)+len(f.DenyRead) == 0 {
+	if f.Profile == "" && !f.ReadOnly && len(f.AllowWrite)+len(f.DenyWrite)+len(f.DenyWriteFiles)+len(f.DenyRead) == 0 {
 		return rules, "", nil
 	}
 	if dir, err = filepath.Abs(r.cmd.Dir); err != nil {
@@ -71,9 +74,10 @@ func (r *run) fileRules() (rules filerules.Rules, dir string, err error) {
 	rules = filerules.Rules{
 		LimitWrites: f.ReadOnly || len(f.AllowWrite) > 0,
 		AllowWrite:  absolute(f.AllowWrite), DenyWrite: absolute(f.DenyWrite), AllowRead: absolute(f.AllowRead), DenyRead: absolute(f.DenyRead),
+		DenyWriteFiles: absolute(f.DenyWriteFiles),
 	}
 	if err == nil {
-		err = rules.AddProfile(string(f.Profile), dir, home)
+		err = rules.AddProfile(string(f.Profile), dir, home, slices.Concat(os.Environ(), r.env))
 	}
 	if program, statErr := filepath.EvalSymlinks(absolute([]string{r.path})[0]); statErr == nil && rules.LimitReads && !slices.ContainsFunc(rules.DenyRead, leadsTo(program)) {
 		rules.AllowRead = append(rules.AllowRead, program) // wherever it is installed

@@ -42,7 +42,7 @@ func (r *run) prepareFiles() (err error) {
 	var held placeholder.Held
 	home, _ := filepath.EvalSymlinks(cmp.Or(getenv(r.env, "HOME"), os.Getenv("HOME")))
 	for _, path := range slices.Concat(plan.ReadOnly, plan.Hidden) {
-		if err := held.Hold(path, home); err != nil {
+		if err := held.Hold(path, home, slices.Contains(plan.Files, path)); err != nil {
 			held.Release()
 			return fmt.Errorf("cannot hold the place of a denied path: %w", err)
 		}

@@ -32,6 +32,8 @@ type Plan struct {
 	// The exceptions, which need mounts.
 	ReadOnly []string
 	Hidden   []string
+	// Files are the paths in ReadOnly whose placeholder must be a file.
+	Files []string
 	// Frozen directories show only the entries that they had at the start, so a
 	// denied path that the host creates there later stays out of sight.
 	Frozen []string
@@ -83,8 +85,12 @@ func (r *Rules) Plan(dir string, aliases func(path string) []Alias) (*Plan, erro
 		return nil, err
 	}
 	allowedAsSuch := slices.Clone(p.Readable[len(r.AllowWrite):][:len(r.AllowRead)])
-	for _, path := range r.DenyWrite {
+	for i, path := range slices.Concat(r.DenyWrite, r.DenyWriteFiles) {
 		for _, name := range namesOf(path, aliases) {
+			if i >= len(r.DenyWrite) {
+				route, _ := follow(name.Path)
+				p.Files = append(p.Files, route.real)
+			}
 			if err := p.denyWrite(name.Path); err != nil {
 				return nil, fmt.Errorf("--deny-write %s: %w", name.Path, err)
 			}

@@ -16,16 +16,18 @@ type Rules struct {
 	LimitWrites, LimitReads bool // to the allowed paths
 	AllowWrite, DenyWrite   []string
 	AllowRead, DenyRead     []string
+	DenyWriteFiles          []string // like DenyWrite, but held by a file if it is missing
 	Sockets                 []string // stay within reach in a directory that is denied for reading
 }
 
 // Empty reports whether the rules restrict nothing.
 func (r *Rules) Empty() bool {
-	return !r.LimitWrites && !r.LimitReads && len(r.DenyWrite)+len(r.DenyRead) == 0
+	return !r.LimitWrites && !r.LimitReads && len(r.DenyWrite)+len(r.DenyWriteFiles)+len(r.DenyRead) == 0
 }
 
-// AddProfile adds the rules of a profile for the working directory dir. home may be empty.
-func (r *Rules) AddProfile(name, dir, home string) error {
+// AddProfile adds the rules of a profile for the working directory dir. home may be
+// empty, and env is the environment in which git would look for its config.
+func (r *Rules) AddProfile(name, dir, home string, env []string) error {
 	switch name {
 	case "", "permissive":
 		return nil
@@ -35,9 +37,17 @@ func (r *Rules) AddProfile(name, dir, home string) error {
 	default:
 		return fmt.Errorf("unknown profile %q; use permissive, workspace or strict", name)
 	}
+	git, err := GitSearch{Dir: dir, Home: home, Env: env}.Find()
+	if err != nil {
+		return err
+	}
+	if !isFile(filepath.Join(dir, ".git", "HEAD")) {
+		git.Paths = append(git.Paths, filepath.Join(dir, ".git")) // so that no repository is made here
+	}
 	r.LimitWrites = true
+	r.DenyWriteFiles = append(r.DenyWriteFiles, git.Configs...)
 	r.AllowWrite = append(r.AllowWrite, dir)
-	r.DenyWrite = slices.Concat(r.DenyWrite, gitFiles(dir), under(dir, ".vscode", ".idea"),
+	r.DenyWrite = slices.Concat(r.DenyWrite, git.Paths, under(dir, ".vscode", ".idea"),
 		existing(under(dir, ".husky", ".githooks", ".envrc", ".mcp.json", ".claude", ".cursor", ".zed", ".devcontainer")))
 	if home == "" {
 		return nil

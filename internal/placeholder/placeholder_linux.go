@@ -39,19 +39,19 @@ var files = map[string]string{
 // Held is locked placeholders, parents first. A file's name is its path.
 type Held []*os.File
 
-// Hold makes sure that path exists. What it makes is, but for a few names, an
-// empty directory, which git does not list. home is a real path, or empty.
-func (h *Held) Hold(path, home string) error {
+// Hold makes sure that path exists. What it makes is, but for a few names and
+// with asFile, an empty directory, which git does not list. home is a real path, or empty.
+func (h *Held) Hold(path, home string, asFile bool) error {
 	if path == "/" || slices.ContainsFunc(*h, func(f *os.File) bool { return f.Name() == path }) {
 		return nil
 	}
-	if err := h.Hold(filepath.Dir(path), home); err != nil {
+	if err := h.Hold(filepath.Dir(path), home, false); err != nil {
 		return err
 	}
 	for range lockTries {
 		info, err := os.Lstat(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			if err = create(path, home); err == nil || errors.Is(err, fs.ErrExist) {
+			if err = create(path, home, asFile); err == nil || errors.Is(err, fs.ErrExist) {
 				continue
 			}
 		}
@@ -73,8 +73,7 @@ func isPlaceholder(info fs.FileInfo) bool {
 	if info.IsDir() {
 		return isPlaceholderMode(info.Mode())
 	}
-	text, ok := files[info.Name()]
-	return ok && info.Mode() == fileMode && info.Size() == int64(len(text)) // git copies the mode when it writes
+	return info.Mode() == fileMode && info.Size() == int64(len(files[info.Name()])) // git copies the mode when it writes
 }
 
 func isPlaceholderMode(mode fs.FileMode) bool { return mode&fs.ModeSticky != 0 && mode&0o022 == 0 }
@@ -85,10 +84,10 @@ func isAt(f *os.File, path string) bool {
 	return openedErr == nil && namedErr == nil && os.SameFile(opened, named)
 }
 
-func create(path, home string) error {
+func create(path, home string, asFile bool) error {
 	text, isFile := files[filepath.Base(path)]
 	// Elsewhere nothing reads the dot files, and git would list them.
-	if !isFile || filepath.Base(path)[0] == '.' && filepath.Dir(path) != home {
+	if !asFile && (!isFile || filepath.Base(path)[0] == '.' && filepath.Dir(path) != home) {
 		if err := os.Mkdir(path, 0o755|fs.ModeSticky); err != nil {
 			return err
 		}

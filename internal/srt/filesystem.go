@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/postern/postern/internal/filerules"
 	"github.com/postern/postern/sandbox"
 )
 
@@ -74,11 +75,16 @@ func (f *filesystem) rules(h Host) (sandbox.Files, error) {
 	files.AllowWrite = append(files.AllowWrite, alwaysWritable(h, files)...)
 
 	files.DenyWrite = slices.Concat(denyWrite, f.protected)
-	if len(files.AllowWrite) > 0 {
-		s := search{writable: files.AllowWrite, allowGitConfig: f.allowGitConfig}
-		files.DenyWrite = append(files.DenyWrite, s.mandatory(h.Dir, cmp.Or(f.searchDepth, defaultSearchDepth))...)
+	if len(files.AllowWrite) == 0 {
+		return files, nil
 	}
-	return files, nil
+	s := search{writable: files.AllowWrite}
+	guarded := s.mandatory(h.Dir, cmp.Or(f.searchDepth, defaultSearchDepth))
+	// A missing .git is left alone, so that git init and git clone work.
+	git, err := filerules.GitSearch{Dir: h.Dir, Home: h.Home, Env: h.Env, Trees: s.trees, AllowConfig: f.allowGitConfig}.Find()
+	files.DenyWrite = slices.Concat(files.DenyWrite, guarded, git.Paths)
+	files.DenyWriteFiles = git.Configs
+	return files, err
 }
 
 // alwaysWritable returns the directories that srt opens unasked, less those that a deny hides.

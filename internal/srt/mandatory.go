@@ -16,9 +16,9 @@ var (
 
 // A search collects the paths that are always denied.
 type search struct {
-	writable       []string
-	allowGitConfig bool
-	found          []string
+	writable []string
+	found    []string
+	trees    []string // the directories that have a .git
 }
 
 // mandatory returns the guarded paths in dir, whether or not they exist, and
@@ -26,7 +26,7 @@ type search struct {
 func (s *search) mandatory(dir string, depth int) []string {
 	s.add(dir, slices.Concat(guardedFiles, guardedDirs)...)
 	s.add(filepath.Join(dir, ".claude"), claudeDirs...)
-	s.repository(filepath.Join(dir, ".git"))
+	s.trees = append(s.trees, dir)
 	s.walk(dir, depth)
 	slices.Sort(s.found)
 	return slices.Compact(s.found)
@@ -35,19 +35,6 @@ func (s *search) mandatory(dir string, depth int) []string {
 func (s *search) add(dir string, names ...string) {
 	for _, name := range names {
 		s.found = append(s.found, filepath.Join(dir, name))
-	}
-}
-
-// repository leaves a missing .git alone, so that git init and git clone work.
-func (s *search) repository(git string) {
-	switch info, err := os.Stat(git); {
-	case err != nil:
-	case !info.IsDir():
-		s.found = append(s.found, git) // it says where the hooks and config are
-	case s.allowGitConfig:
-		s.add(git, "hooks")
-	default:
-		s.add(git, "hooks", "config", "commondir") // which would lead git to other ones
 	}
 }
 
@@ -63,11 +50,11 @@ func (s *search) walk(dir string, depth int) {
 		switch {
 		case slices.Contains(guardedFiles, name) && e.Type().IsRegular():
 			s.found = append(s.found, path)
+		case name == ".git":
+			s.trees = append(s.trees, dir)
 		case !e.IsDir() || depth == 1 || name == "node_modules":
 		case slices.Contains(guardedDirs, name), inClaude && slices.Contains(claudeDirs, name):
 			s.found = append(s.found, path)
-		case name == ".git":
-			s.repository(path)
 		default:
 			s.walk(path, depth-1)
 		}
