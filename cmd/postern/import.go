@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +17,8 @@ func importCommand() *cobra.Command {
 		Use:   "import --from squid|harden-runner FILE",
 		Short: "Print another tool's allowlist as a config",
 		Long: `Print another tool's allowlist as a YAML config with the same meaning. Where that
-cannot be kept, a comment and a line on stderr say so.
+cannot be kept, a comment and a line on stderr say so. A setting that may restrict
+and cannot be translated is an error.
 
 For squid, FILE is a list of dstdomain values or a squid.conf. For harden-runner,
 it is a list of endpoints or a workflow.`,
@@ -49,7 +51,7 @@ func importPolicy(from, job, path string) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, note := range policy.Notes {
+	for _, note := range slices.Concat(policy.Notes, policy.Warnings()) {
 		fmt.Fprintln(os.Stderr, "postern: "+note)
 	}
 	if len(policy.Allow) == 0 {

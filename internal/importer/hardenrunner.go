@@ -63,7 +63,11 @@ func (s step) policy() (*Policy, error) {
 	default:
 		return nil, s.egressAt.errorf("egress-policy is %s; want audit or block", show(s.egress))
 	}
+	if s.unknown != "" {
+		return nil, s.unknownAt.errorf("the input %s may restrict the endpoints, and cannot be translated; remove it from a copy of the file, import that, and add its rules by hand", show(s.unknown))
+	}
 	if s.stored {
+		p.Audit = false // the stored policy may block
 		p.notef("narrower: %s: the policy stored at StepSecurity is not in this file", s.egressAt)
 	}
 	at := s.at

@@ -48,6 +48,8 @@ http_access deny all
 http_port 3128
 `
 
+const openConf = "acl SSL_port port 443\nhttp_access allow SSL_port\nhttp_access deny all\n"
+
 const workflow = `on: push
 jobs:
   build:
@@ -96,6 +98,22 @@ func TestImport(t *testing.T) {
 		{name: "missing include", from: squid, text: "include gone/*.conf", err: "cannot find"},
 		{name: "include loop", from: squid, text: "include in", err: "nested"},
 		{name: "conditional", from: squid, text: "if true\nhttp_access allow all\nendif", err: "cannot tell"},
+		{name: "ssl_bump", from: squid, text: openConf + "acl ok ssl::server_name a.test\nssl_bump splice ok\nssl_bump terminate all", err: `in:6: "ssl_bump" may restrict`},
+		{name: "bumped", from: squid, text: openConf + "ssl_bump bump all", err: "may restrict"},
+		{name: "replies", from: squid, text: openConf + "http_reply_access deny all", err: "may restrict"},
+		{name: "rewriter", from: squid, text: openConf + "url_rewrite_program /usr/bin/squidGuard", err: "may restrict"},
+		{name: "parent", from: squid, text: openConf + "cache_peer p.test parent 3128 0\nnever_direct allow all", err: `in:5: "never_direct"`},
+		{name: "filtering resolver", from: squid, text: openConf + "dns_nameservers 203.0.113.7", err: "may restrict"},
+		{name: "reverse proxy", from: squid, text: openConf + "http_port 80 accel defaultsite=a.test", err: "may restrict"},
+		{name: "future directive", from: squid, text: openConf + "if true\nnew_access deny all\nendif", err: `"new_access" may restrict`},
+		{name: "harmless", from: squid, text: openConf + "ssl_bump peek all\nhttp_reply_access allow all\ncache deny all\nlogfile_rotate 0", allowed: "a.test:443"},
+		{name: "headers", from: squid, text: openConf + "request_header_access Cookie deny all", allowed: "a.test:443", note: "does not filter headers"},
+		{name: "old built-in", from: squid, text: "acl manager proto cache_object\nacl all src all\n" + openConf, allowed: "a.test:443"},
+		{name: "extended built-in", from: squid, text: "acl to_localhost dst 203.0.113.0/24\nhttp_access deny to_localhost", err: "adds to the built-in"},
+		{name: "every client", from: squid, text: "acl any src 0.0.0.0/0\nhttp_access deny any\nhttp_access allow all", denied: "a.test:443"},
+		{name: "clients last", from: squid, allowed: "a.test:443", denied: "b.test:443", note: "what no line allows",
+			text: "acl ok dstdomain a.test\nacl lan src 10.0.0.0/8\nhttp_access allow ok\nhttp_access deny lan"},
+		{name: "method", from: squid, text: "acl up method POST\nhttp_access deny up", allowed: "a.test:443", denied: "a.test:80", note: "denies all that it might"},
 
 		{name: "endpoints", from: runner, text: "a.test B.test:80\n*.c.test:443 203.0.113.7:22 # why\n",
 			allowed: "a.test:443 b.test:80 x.y.c.test:443 203.0.113.7:22", denied: "a.test:80 b.test:443 c.test:443 x.a.test:443"},
@@ -104,6 +122,9 @@ func TestImport(t *testing.T) {
 		{name: "workflow", from: runner, text: workflow, allowed: "a.test:443 b.test:22", denied: "gone.test:443 other.test:443", note: "in:10: "},
 		{name: "fragment", from: runner, text: "    allowed-endpoints:\n      a.test:443\n      b.test:80", allowed: "a.test:443 b.test:80"},
 		{name: "audit", from: runner, job: "lint", text: workflow + auditJob, allowed: "any.test:443"},
+		{name: "stored policy", from: runner, text: "egress-policy: audit\npolicy: strict", denied: "a.test:443", note: "stored"},
+		{name: "unknown input", from: runner, text: "allowed-endpoints: '*.a.test'\ndenied-endpoints: x.a.test", err: `in:2: the input "denied-endpoints"`},
+		{name: "harmless input", from: runner, text: "allowed-endpoints: a.test\ndisable-sudo: true", allowed: "a.test:443"},
 		{name: "jobs differ", from: runner, text: workflow + auditJob, err: "--job: build, test, lint"},
 		{name: "no such job", from: runner, job: "x", text: workflow, err: "no job"},
 		{name: "no step", from: runner, text: "jobs: {}", err: "no step uses"},
@@ -140,6 +161,9 @@ func TestImport(t *testing.T) {
 						t.Errorf("%s: want allowed=%v under:\n%s", dest, want, p.YAML())
 					}
 				}
+			}
+			if open := allows("unnamed.example:443"); open != strings.Contains(p.YAML(), "# warning: ") {
+				t.Errorf("any host is allowed: %v, but the warnings are %q", open, p.Warnings())
 			}
 			if notes := strings.Join(p.Notes, "\n"); !strings.Contains(notes, tt.note) || tt.note == "" && notes != "" {
 				t.Errorf("want the note %q, got %q", tt.note, notes)

@@ -36,10 +36,23 @@ func (p *Policy) notef(format string, args ...any) {
 	}
 }
 
-// YAML returns the policy as a config file, with the notes as comments.
+// Warnings say where the policy lets a command reach any host at all.
+func (p *Policy) Warnings() (warnings []string) {
+	for _, rule := range p.Allow {
+		if hostOf(rule) == "*" {
+			warnings = append(warnings, fmt.Sprintf("warning: the rule %q allows every host that is not denied; check that this is meant", rule))
+		}
+	}
+	if p.Audit {
+		warnings = append(warnings, "warning: the source only audits, so the config blocks no host")
+	}
+	return warnings
+}
+
+// YAML returns the policy as a config file, with the notes and warnings as comments.
 func (p *Policy) YAML() string {
 	lines := []string{"# Imported from " + p.tool + " by postern import.", "# " + p.always}
-	for _, note := range p.Notes {
+	for _, note := range slices.Concat(p.Notes, p.Warnings()) {
 		lines = append(lines, "# "+note)
 	}
 	if p.Audit {

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"errors"
 	"slices"
 	"strings"
 )
@@ -37,6 +38,10 @@ func Squid(path string) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(c.untranslated) > 0 {
+		advice := errors.New("nothing was imported; in a copy of the file, say with http_access what these lines restrict, remove them, and import that")
+		return nil, errors.Join(append(c.untranslated, advice)...)
+	}
 	if len(c.access) == 0 {
 		for _, a := range c.lists {
 			c.access = append(c.access, access{allow: true, terms: []term{{acl: a}}})
@@ -47,11 +52,22 @@ func Squid(path string) (*Policy, error) {
 	} else {
 		// Where no line applies, Squid does the opposite of the last.
 		last := c.access[len(c.access)-1]
-		c.access = append(slices.DeleteFunc(c.access, c.setAside), access{allow: !last.allow})
+		implied := access{allow: !last.allow}
+		if last.refusesClients() {
+			implied.allow = false
+			c.policy.notef("narrower: %s: what no line allows is denied, where Squid lets the clients that this line spares reach any host", last.at)
+		}
+		c.access = append(slices.DeleteFunc(c.access, c.setAside), implied)
 		c.dropClientTerms()
 	}
 	c.translate()
 	return c.policy, nil
+}
+
+// refusesClients reports whether a line is a deny that asks only who connects.
+func (line access) refusesClients() bool {
+	asksMore := func(t term) bool { return !t.isClient() && t.kind != kindAll }
+	return !line.allow && slices.ContainsFunc(line.terms, term.isClient) && !slices.ContainsFunc(line.terms, asksMore)
 }
 
 // setAside reports whether a line is no part of the decision by name and port,
@@ -64,7 +80,7 @@ func (c *squidConf) setAside(line access) bool {
 	case has(term.isClient) && line.allow && !has(func(t term) bool { return t.kind == kindDomain }):
 		c.policy.notef("narrower: %s is left out: it lets certain clients reach any host; if the command may too, write \"all\" in their place", line.at)
 		return true
-	case has(term.isClient) && !line.allow && !has(func(t term) bool { return !t.isClient() && t.kind != kindAll }):
+	case line.refusesClients():
 		c.policy.notef("wider: %s is left out: it refuses certain clients; for postern serve, see allow_client", line.at)
 		return true
 	}
@@ -91,8 +107,17 @@ func (c *squidConf) dropClientTerms() {
 	}
 }
 
-// allows decides as Squid would. What cannot be known is settled against the request.
-func (c *squidConf) allows(r request) bool {
+// A verdict is what Squid does with a request.
+type verdict int
+
+const (
+	denied      verdict = iota
+	maybeDenied         // by a line that cannot be translated
+	allowed
+)
+
+// decide decides as Squid would. What cannot be known is settled against the request.
+func (c *squidConf) decide(r request) verdict {
 lines:
 	for _, line := range c.access {
 		var unknown *acl
@@ -104,17 +129,19 @@ lines:
 			}
 		}
 		switch {
+		case unknown == nil && line.allow:
+			return allowed
 		case unknown == nil:
-			return line.allow
+			return denied
 		case line.allow:
 			c.policy.notef("narrower: %s allows less or nothing: the %s acl %s cannot be translated", line.at, unknown.kind, show(unknown.name))
 		default:
 			c.policy.notef("narrower: %s denies all that it might: the %s acl %s cannot be translated; rewrite or remove the line",
 				line.at, unknown.kind, show(unknown.name))
-			return false
+			return maybeDenied
 		}
 	}
-	return false
+	return denied
 }
 
 // portRanges cuts the ports into ranges that no acl tells apart inside.
@@ -139,9 +166,14 @@ func (c *squidConf) portRanges() []portRange {
 func (c *squidConf) openPorts(host hostClass, ranges []portRange) portSet {
 	open := make(portSet, len(ranges))
 	for i, r := range ranges {
-		open[i] = c.allows(request{host, r.first, true})
-		switch {
-		case open[i] || !c.allows(request{host, r.first, false}):
+		open[i] = c.decide(request{host, r.first, true}) == allowed
+		if open[i] && r.first != webPort {
+			continue
+		}
+		switch plain := c.decide(request{host, r.first, false}); {
+		case plain == maybeDenied:
+			open[i] = false // a rule would let through the methods that Squid refuses
+		case open[i] || plain == denied:
 		case r.first == webPort:
 			open[i] = true
 			c.policy.notef("wider: port 80 takes tunnels too, where Squid allows only plain HTTP")

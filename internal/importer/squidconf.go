@@ -46,7 +46,7 @@ func readDirectives(path string) ([]directive, error) {
 
 func isSquidConf(lines []directive) bool {
 	return slices.ContainsFunc(lines, func(d directive) bool {
-		return len(d.words) > 1 && slices.Contains([]string{"acl", "http_access", "include", "http_port"}, strings.ToLower(d.words[0]))
+		return len(d.words) > 1 && slices.Contains([]string{"acl", "http_access", "include", "http_port", "https_port", "ssl_bump"}, strings.ToLower(d.words[0]))
 	})
 }
 
@@ -56,6 +56,8 @@ type squidConf struct {
 	acls   map[string]*acl
 	lists  []*acl // those of type dstdomain, in order
 	access []access
+
+	untranslated []error // the directives that stop the import
 }
 
 // An access is one http_access line. It applies if all its terms hold.
@@ -80,6 +82,7 @@ func (c *squidConf) parse(lines []directive, depth int) error {
 		case name == "endif":
 			conditional--
 		case name != "acl" && name != "http_access" && name != "include":
+			c.passOver(d)
 		case conditional > 0:
 			err = d.at.errorf("cannot tell whether this line inside \"if\" applies; keep one branch and import again")
 		case name == "acl":
@@ -104,7 +107,7 @@ func (c *squidConf) include(d directive, depth int) error {
 		pattern = locate(strings.Trim(pattern, `"`), d.at)
 		paths, _ := filepath.Glob(pattern)
 		if len(paths) == 0 {
-			if _, err := os.Stat(filepath.Dir(pattern)); err != nil || !strings.ContainsAny(pattern, "*?[") {
+			if _, err := os.ReadDir(filepath.Dir(pattern)); err != nil || !strings.ContainsAny(pattern, "*?[") {
 				// It may hold denies.
 				return d.at.errorf("cannot find %q; copy it there, or remove the line", pattern)
 			}
@@ -139,10 +142,15 @@ func (c *squidConf) parseACL(d directive) error {
 	switch {
 	case a == nil:
 		a = c.define(d.words[1], kind)
-	case a.kind == kindAll || a.kind == kindGuarded:
-		return nil // old configs define what is now built in
+	case a.kind == kindAll:
+		return nil // nothing can be added to it
+	case a.kind == kindGuarded:
+		return checkBuiltIn(d)
 	case a.kind != kind:
 		return d.at.errorf("the acl %s already has the type %s", show(a.name), a.kind)
+	}
+	if kind == "src" && slices.ContainsFunc(d.words[3:], isEveryClient) {
+		a.kind = kindAll
 	}
 	if !a.needsValues() {
 		return nil
@@ -168,6 +176,11 @@ func (c *squidConf) parseACL(d directive) error {
 		}
 	}
 	return nil
+}
+
+// isEveryClient recognises the values of a src acl that Squid takes for "all".
+func isEveryClient(value string) bool {
+	return slices.Contains([]string{"all", "0/0", "0.0.0.0/0", "0.0.0.0/0.0.0.0", "0.0.0.0-255.255.255.255", "0.0.0.0-0.0.0.0/0", "::/0"}, value)
 }
 
 func (c *squidConf) define(name, kind string) *acl {

@@ -18,6 +18,10 @@ const (
 	actionName   = "step-security/harden-runner"
 )
 
+// knownInputs are translated, or have no say in which endpoints are reached.
+const knownInputs = endpointsKey + " " + egressKey + ` policy use-policy-store token api-key deploy-on-self-hosted-vm
+	disable-telemetry disable-file-monitoring disable-sudo disable-sudo-and-containers`
+
 // A step is one use of harden-runner, or a bare list of endpoints.
 type step struct {
 	job       string
@@ -27,7 +31,9 @@ type step struct {
 	inYAML    bool
 	egress    string
 	egressAt  place
-	stored    bool // it names a policy that StepSecurity keeps
+	stored    bool   // it names a policy that StepSecurity keeps
+	unknown   string // an input that is not among knownInputs
+	unknownAt place
 }
 
 // isWorkflow recognises YAML by its keys: no endpoint ends in a colon.
@@ -107,6 +113,12 @@ func newStep(path, job string, node, inputs *yaml.Node) step {
 	s := step{job: job, at: at, egressAt: at, inYAML: true, stored: field(inputs, "policy") != nil}
 	if store := field(inputs, "use-policy-store"); store != nil && store.Value != "false" {
 		s.stored = true
+	}
+	for i := 0; inputs != nil && i < len(inputs.Content); i += 2 {
+		if key := inputs.Content[i]; !isAmong(strings.ToLower(key.Value), knownInputs) {
+			s.unknown = key.Value
+			s.unknownAt = place{path, key.Line}
+		}
 	}
 	if egress := field(inputs, egressKey); egress != nil {
 		s.egress, s.egressAt.line = strings.TrimSpace(egress.Value), egress.Line
