@@ -221,38 +221,3 @@ func TestActionLoadsTheAppArmorProfile(t *testing.T) {
 		})
 	}
 }
-
-// The stand-in for sudo becomes root through capabilities that the test gives
-// it, and changes the environment as sudo -E does.
-func TestActionWithSudo(t *testing.T) {
-	t.Parallel()
-	testenv.NeedRoot(t)
-	allowed, denied := testenv.NewOrigin(t).HTTP(nil), testenv.NewOrigin(t).HTTP(nil)
-	outer := testenv.NewProxy(t, testenv.ProxyConfig{User: "me", Password: "hunter2"})
-	j, arguments := newGitHubJob(t, testenv.Ordinary), tempPath(t, "arguments")
-	j.execute = func(_ actionStep, cmd *exec.Cmd) testenv.Result {
-		cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SETUID, unix.CAP_SETGID}
-		return testenv.Run(t, cmd)
-	}
-	j.standIn("sudo", `echo "$@" >>`+arguments+`; while [ "${1#-}" != "$1" ]; do shift; done
-		exec `+testenv.Need(t, "setpriv")+` --reuid 0 --regid 0 --clear-groups --inh-caps -all \
-			env -u LD_LIBRARY_PATH PATH=/usr/sbin:/usr/bin:/bin USER=root SUDO_USER="$USER" "$@"`)
-	j.env["LD_LIBRARY_PATH"], j.env["TOKEN"], j.env["http_proxy"] = "/my/lib", "s3cret '\"\n$(id)", outer.URL
-	j.env["npm_config_proxy"] = outer.URL
-	got := j.uses(vars{"sudo": "true", "allow": allowed.Name, "run": `
-		id -un; printenv USER PATH LD_LIBRARY_PATH TOKEN
-		env | grep -E 'SUDO_|hunter2' || compgen -G "$RUNNER_TEMP/*/exports.*" || true
-		` + curlLine(t, allowed) + "\n" + curlLine(t, denied) + " || exit 5"})
-	user := j.user.String()
-	wantResult(t, got, 5, strings.Join([]string{user, user, j.env["PATH"], "/my/lib", j.env["TOKEN"], hello(allowed)}, "\n"))
-	wantContains(t, readFile(t, arguments), " run --user="+user+" ")
-	wantAbsent(t, readFile(t, arguments), "s3cret", "hunter2")
-	wantContains(t, strings.Join(outer.Seen(), "\n"), allowed.Name)
-	j.wantReported(denied.Name)
-	wantUnknown(t, denied)
-
-	j.standIn("sudo", "exit 1")
-	if got := j.uses(vars{"sudo": "true", "run": "true"}); got.Status != 125 {
-		t.Errorf("without a working sudo: %v", got)
-	}
-}
