@@ -56,8 +56,9 @@ type index struct {
 	heads []int32 // by the hash of a key
 	next  []int32 // by position in records
 
-	prefixLengths []int    // longest first
-	globEnds      [][2]int // the lengths of first and last in the keys of globs
+	hasKind       [kindLocalhost]bool // among the keys
+	prefixLengths []int               // longest first
+	globEnds      [][2]int            // the lengths of first and last in the keys of globs
 }
 
 func newIndex(records []record, holds func(*record) bool, defaultPorts []portRange) index {
@@ -72,6 +73,7 @@ func newIndex(records []record, holds func(*record) bool, defaultPorts []portRan
 			continue
 		}
 		k := r.key()
+		x.hasKind[k.kind] = true
 		head := x.head(k)
 		x.next[i] = *head
 		*head = int32(i + 1)
@@ -89,7 +91,16 @@ func newIndex(records []record, holds func(*record) bool, defaultPorts []portRan
 }
 
 func (x *index) head(k key) *int32 {
-	return &x.heads[maphash.Comparable(x.seed, k)%uint64(len(x.heads))]
+	var hash uint64
+	switch k.kind {
+	case kindPrefix:
+		hash = maphash.Comparable(x.seed, k.prefix)
+	case kindGlob:
+		hash = maphash.Comparable(x.seed, [...]string{k.name, k.first, k.last})
+	default:
+		hash = maphash.String(x.seed, k.name) + uint64(k.kind)
+	}
+	return &x.heads[hash%uint64(len(x.heads))]
 }
 
 // yieldPorts yields the entries of one record. It returns false if yield did.
@@ -107,7 +118,7 @@ func (x *index) yieldPorts(r *record, yield func(entry) bool) bool {
 
 // find yields the entries with the key k. It returns false if yield did.
 func (x *index) find(k key, yield func(entry) bool) bool {
-	if len(x.heads) == 0 {
+	if !x.hasKind[k.kind] {
 		return true
 	}
 	for link := *x.head(k); link != 0; link = x.next[link-1] {

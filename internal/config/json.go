@@ -20,14 +20,14 @@ func parseJSON(text string) *yaml.Node {
 		return nil
 	}
 	converter := jsonConverter{data: data, line: 1}
-	return converter.node(&root)
+	return converter.outline(&root).node()
 }
 
 // jsonLayout returns text with spaces for the odd blanks and Markdown fences
 // outside its strings. It returns nil unless text is an object within maxDepth
 // and MaxValues, since hujson has no limits of its own.
 func jsonLayout(text string) []byte {
-	var data []byte
+	data := make([]byte, 0, len(text)+1)
 	depth, values := 0, 0
 	for text != "" {
 		r, size := firstRune(text)
@@ -76,29 +76,48 @@ type jsonConverter struct {
 	line   int
 }
 
-func (c *jsonConverter) node(v *hujson.Value) *yaml.Node {
+// A jsonValue stands between hujson's tree and YAML's. Both are large, and this
+// lets the first be freed before the second is built.
+type jsonValue struct {
+	kind     yaml.Kind
+	style    yaml.Style
+	line     int
+	text     string
+	children []jsonValue
+}
+
+func (c *jsonConverter) outline(v *hujson.Value) jsonValue {
 	c.line += bytes.Count(c.data[c.offset:v.StartOffset], []byte("\n"))
 	c.offset = v.StartOffset
-	node := &yaml.Node{Line: c.line}
+	out := jsonValue{line: c.line}
 	switch content := v.Value.(type) {
 	case *hujson.Object:
-		node.Kind = yaml.MappingNode
+		out.kind = yaml.MappingNode
 		for i := range content.Members {
 			member := &content.Members[i]
-			node.Content = append(node.Content, c.node(&member.Name), c.node(&member.Value))
+			out.children = append(out.children, c.outline(&member.Name), c.outline(&member.Value))
 		}
 	case *hujson.Array:
-		node.Kind = yaml.SequenceNode
-		node.Style = yaml.FlowStyle
+		out.kind = yaml.SequenceNode
+		out.style = yaml.FlowStyle
+		out.children = make([]jsonValue, len(content.Elements))
 		for i := range content.Elements {
-			node.Content = append(node.Content, c.node(&content.Elements[i]))
+			out.children[i] = c.outline(&content.Elements[i])
 		}
 	case hujson.Literal:
-		node.Kind = yaml.ScalarNode
-		node.Value = content.String()
+		out.kind = yaml.ScalarNode
+		out.text = content.String()
 		if content.Kind() == '"' {
-			node.Style = yaml.DoubleQuotedStyle
+			out.style = yaml.DoubleQuotedStyle
 		}
+	}
+	return out
+}
+
+func (v jsonValue) node() *yaml.Node {
+	node := &yaml.Node{Kind: v.kind, Style: v.style, Line: v.line, Value: v.text, Content: make([]*yaml.Node, len(v.children))}
+	for i, child := range v.children {
+		node.Content[i] = child.node()
 	}
 	return node
 }

@@ -178,7 +178,9 @@ func splitPaths(v value) ([]value, error) {
 	}
 	var paths []value
 	for line := range strings.Lines(v.text) {
-		if strings.HasPrefix(strings.TrimLeft(line, asciiSpace), "# ") {
+		whole := v
+		whole.text = strings.Trim(line, asciiSpace)
+		if strings.HasPrefix(whole.text, "#") && !namesFile(whole) {
 			continue
 		}
 		pieces := strings.Split(strings.TrimRight(line, "\r\n"), ",")
@@ -188,8 +190,8 @@ func splitPaths(v value) ([]value, error) {
 			if path.text == "" {
 				continue
 			}
-			if whole := findSplitPath(path, pieces[i:]); whole != "" {
-				return nil, v.errorf("%s exists, but a variable is split at commas and trimmed; give it in a flag, a config or %s", show(whole), policyVariable)
+			if name := findSplitPath(path, pieces[i:]); name != "" {
+				return nil, v.errorf("%s exists, but a variable is split at commas and trimmed; give it in a flag, a config or %s", show(name), policyVariable)
 			}
 			paths = append(paths, path)
 		}

@@ -41,7 +41,7 @@ func TestAnyPathRoundTrips(t *testing.T) {
 		if err := os.WriteFile(path, nil, 0o600); err != nil {
 			t.Skip("this file system has no such name")
 		}
-		defer os.Remove(path)
+		defer func() { _ = os.Remove(path) }()
 		inJSON, _ := json.Marshal(path)
 		rawJSON := strings.NewReplacer(`\u2028`, "\u2028").Replace(string(inJSON))
 		double := strconv.Quote(path)
@@ -107,7 +107,7 @@ func TestDeniedPathsAsWritten(t *testing.T) {
 		{config: "deny_read: [link/../a, '~', ~/up/../b]", want: "D/link/../a|/home|/home/up/../b"},
 		{config: "deny_read: ['D/new, odd\u00a0#1*']", want: "D/new, odd\u00a0#1*"},
 		{config: "deny_read: null"},
-		{variable: "D/No #1, D/it's'\r\n# why\n'D/a'", want: "D/No #1|D/it's'|D/a"},
+		{variable: "D/No #1, D/it's'\r\n#why\n'D/a'", want: "D/No #1|D/it's'|D/a"},
 		{variable: `"D/a,D/b"`, want: "D/a|D/b"},
 	} {
 		got, err := loadText(dir, expand(c.config), nil, []string{"HOME=/home", "POSTERN_DENY_READ=" + expand(c.variable)})
@@ -150,6 +150,7 @@ func TestDoubtfulValuesAreRefused(t *testing.T) {
 		{config: "deny: a.test/x\u200ey", want: "%E2%80%8E"},
 		{config: "deny: a.test/x\u200e", want: "%E2%80%8E"},
 		{config: `deny: "a.test/james'"`, want: "%27"},
+		{config: `deny: "'b.test', a.test/james'"`, want: "%27"},
 		{config: "unset_env: A\u00a0B", want: "want a pattern"},
 		{variable: "D/a,D/x,y", want: "split at commas"},
 		{variable: "D/a,D/end ", want: "split at commas"},

@@ -103,6 +103,9 @@ func (s *ruleSet) addLine(line string, v value) (found bool, err error) {
 			}
 			found = true
 		}
+		if last, _ := utf8.DecodeLastRuneInString(strings.TrimRightFunc(piece, isBlank)); isQuote(last) {
+			inQuotes = false
+		}
 		previous = piece
 	}
 	return found, nil

@@ -123,11 +123,13 @@ func BenchmarkLargestInputs(b *testing.B) {
 				commands[3] = slices.Concat([]string{"learn", "-o", last}, flags[:len(flags)-2], []string{"true"})
 			}
 			for _, args := range commands {
-				peak := peakResident(b, args, in.refusal)
-				b.ReportMetric(float64(peak>>20), args[0]+"-MiB")
-				if peak > maxResident {
-					b.Errorf("%s took %d MiB", args[0], peak>>20)
-				}
+				b.Run(args[0], func(b *testing.B) {
+					peak := peakResident(b, args, in.refusal)
+					b.ReportMetric(float64(peak>>20), "MiB")
+					if peak > maxResident {
+						b.Errorf("it took %d MiB", peak>>20)
+					}
+				})
 			}
 		})
 	}
@@ -137,6 +139,7 @@ func BenchmarkLargestInputs(b *testing.B) {
 // reload twice, since that holds two policies at once.
 func peakResident(b *testing.B, args []string, refusal string) int64 {
 	cmd := exec.Command(testenv.Postern(b), args...)
+	cmd.Env = append(os.Environ(), "POSTERN_SETUP_TIMEOUT=5m") // the machine may be busy
 	stderr, err := cmd.StderrPipe()
 	must(b, err)
 	must(b, cmd.Start())
