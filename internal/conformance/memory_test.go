@@ -77,7 +77,7 @@ func largeInputs() []largeInput {
 		{name: "many lists", flag: list, entry: named("%s.example.test\n"), files: 3, refusal: "MiB of them"},
 		{name: "globs", flag: list, entry: named("%s*.z\n"), count: rules},
 		{name: "addresses", flag: list, entry: address("10.%d.%d.%d\n")},
-		{name: "ports", flag: list, entry: func(i int) string { return fmt.Sprintf("z:%d-%d\n", 1+i%999, 1000+i/999) }},
+		{name: "ports", flag: list, entry: func(i int) string { return fmt.Sprintf("z:%d-%d\n", 1+i%999, 1000+i/999) }, count: rules},
 		{name: "loopback", flag: list, entry: address("127.%d.%d.%d\n"), refusal: "entries in the kernel"},
 		{name: "datagrams", flag: list, entry: address("udp://10.%d.%d.%d\n"), refusal: "datagrams"},
 		{name: "requests", flag: list, entry: named("z/%s\n"), count: rules, refusal: "needs a CA"},
