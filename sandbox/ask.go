@@ -36,10 +36,16 @@ const (
 
 // asker puts each destination's question once, however many connections wait on it.
 type asker struct {
-	run *run
+	live     *livePolicy
+	callback func(context.Context, Question) Answer
+	timeout  time.Duration
 
 	mu   sync.Mutex
 	open map[allowlist.Dest]*question
+}
+
+func newAsker(live *livePolicy, callback func(context.Context, Question) Answer, timeout time.Duration) *asker {
+	return &asker{live: live, callback: callback, timeout: cmp.Or(timeout, defaultAskTimeout), open: map[allowlist.Dest]*question{}}
 }
 
 type question struct {
@@ -75,20 +81,17 @@ func (a *asker) ask(ctx context.Context, d allowlist.Dest, e event.Decision) boo
 }
 
 func (a *asker) put(d allowlist.Dest, q Question) bool {
-	r := a.run
-	ctx, cancel := context.WithTimeout(r.alive, cmp.Or(r.cmd.AskTimeout, defaultAskTimeout))
+	ctx, cancel := context.WithTimeout(a.live.alive, a.timeout)
 	defer cancel()
 	var answers chan Answer
 	for {
-		r.live.mu.Lock()
-		changed, moot := r.live.changed, !r.proxy.Policy().Decide(d).Unlisted
-		r.live.mu.Unlock()
-		if moot {
+		policy, changed := a.live.current()
+		if !policy.rules.Decide(d).Unlisted {
 			return false // the gate decides anew
 		}
 		if answers == nil {
 			answers = make(chan Answer, 1)
-			go func() { answers <- r.cmd.Ask(ctx, q) }()
+			go func() { answers <- a.callback(ctx, q) }()
 		}
 		select {
 		case <-changed:
@@ -96,7 +99,7 @@ func (a *asker) put(d allowlist.Dest, q Question) bool {
 			return false
 		case answer := <-answers:
 			if answer == AllowForRun {
-				return r.updatePolicy(func(p *Policy) error {
+				return a.live.update(func(p *Policy) error {
 					p.Allow = append(p.Allow, q.Rule)
 					return nil
 				}) == nil

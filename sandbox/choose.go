@@ -9,143 +9,154 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/backend"
+	"github.com/postern/postern/internal/backend/modes"
+	"github.com/postern/postern/internal/backend/step"
 )
 
-const defaultSetupTimeout = 5 * time.Second
+// candidates returns the back ends to try, in order.
+func candidates(listed []Mode, rules *allowlist.List) (all []backend.Backend, err error) {
+	names, err := expand(listed)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		b, _ := modes.Of(name)
+		all = append(all, b)
+	}
+	for _, b := range modes.All() {
+		i := slices.IndexFunc(all, func(first backend.Backend) bool { return first.Mode == b.Mode })
+		if b.Behind == "" || i < 0 {
+			continue
+		}
+		if i+1 < len(all) && all[i+1].Mode == b.Behind {
+			i++
+		}
+		all = slices.Insert(all, i+1, b)
+	}
+	return forDatagrams(all, rules)
+}
 
-// expand returns the modes to try. Those that could not enforce a udp:// rule
-// are left out, since the rule would be ignored.
-func expand(listed []Mode, list *allowlist.List) (modes []Mode, err error) {
+// expand returns the names of the modes, each once.
+func expand(listed []Mode) (names []string, err error) {
 	if len(listed) == 0 {
 		listed = []Mode{Auto}
 	}
 	for _, m := range listed {
-		members := []Mode{m}
+		members := []string{string(m)}
 		if m == Auto {
-			members = []Mode{NetNS, Slirp, Seccomp}
-		} else if !m.Enforced() && m != Proxy && m != Off {
+			members = modes.Enforcing()
+		} else if _, known := modes.Of(string(m)); !known {
 			return nil, fmt.Errorf("unknown mode %q", m)
 		}
-		for _, m := range members {
-			if !slices.Contains(modes, m) {
-				modes = append(modes, m)
+		for _, name := range members {
+			if !slices.Contains(names, name) {
+				names = append(names, name)
 			}
 		}
 	}
+	return names, nil
+}
 
-	for _, s := range list.Datagrams() {
+// forDatagrams leaves out the back ends that would stop what a udp:// rule allows.
+func forDatagrams(all []backend.Backend, rules *allowlist.List) ([]backend.Backend, error) {
+	for _, s := range rules.Datagrams() {
 		if !s.Allowed {
 			continue
 		}
 		if s.Prefix.Addr().IsLoopback() {
 			return nil, fmt.Errorf("the rule %s cannot be enforced: datagrams do not reach the host's loopback", s.Rule)
 		}
-		modes = slices.DeleteFunc(modes, func(m Mode) bool { return m == NetNS || m == Seccomp })
-		if !slices.Contains(modes, Slirp) && !slices.Contains(modes, Off) {
-			return nil, fmt.Errorf("the rule %s needs --mode slirp", s.Rule)
+		all = slices.DeleteFunc(all, func(b backend.Backend) bool { return b.Enforces && !b.Datagrams })
+		if !slices.ContainsFunc(all, func(b backend.Backend) bool { return b.Datagrams }) {
+			able := modes.Names(func(a backend.Abilities) bool { return a.Enforces && a.Datagrams })
+			return nil, fmt.Errorf("the rule %s needs --mode %s", s.Rule, strings.Join(able, ","))
 		}
 	}
-	return modes, nil
+	return all, nil
 }
 
-// choose sets up the first mode that proves itself. note is the line that says
-// what the user is not getting, if anything.
-func (r *run) choose(setUp context.Context, modes []Mode) (note string, err error) {
-	deadline, _ := setUp.Deadline()
-	for tries := plan(modes); len(tries) > 0; tries = tries[1:] {
-		t := tries[0]
-		if !r.worthTrying(t) {
-			continue
-		}
-		if t.mode.Enforced() && !r.rules.Empty() {
-			if err := r.await(setUp, "resolving the file rules", r.prepareFiles); err != nil {
-				return "", err
-			}
-		}
-		// A stalled mode leaves time for the enforcing ones that could follow it.
+// choice is the back end that proved itself.
+type choice struct {
+	backend.Backend
+	wall    backend.Wall
+	proxy   *mutedProxy // nil unless it filters
+	skipped []Attempt
+}
+
+// choose builds the first wall that proves itself before ctx's deadline. Each
+// attempt gets a proxy of its own.
+func choose(ctx context.Context, all []backend.Backend, spec backend.Spec, proxies *proxySettings) (*choice, error) {
+	deadline, _ := ctx.Deadline()
+	for i, b := range all {
+		// A stalled back end leaves time for the enforcing ones that could follow it.
 		limit := time.Until(deadline)
-		if slices.ContainsFunc(tries[1:], func(next try) bool { return next.mode.Enforced() && !next.uncaptured }) {
+		if slices.ContainsFunc(all[i+1:], func(next backend.Backend) bool { return next.Enforces && next.Behind == "" }) {
 			limit = limit * 2 / 3
 		}
-		ctx, cancel := context.WithTimeout(r.ctx, limit)
-		err := r.setUp(ctx, t)
+		attempt, cancel := context.WithTimeout(ctx, limit)
+		chosen, err := try(attempt, b, spec, proxies)
 		cancel()
 
-		failed, isAttempt := errors.AsType[*attemptError](err)
+		failure, failed := errors.AsType[*step.Failure](err)
 		switch {
 		case err == nil:
-			r.result.Mode = t.mode
-			return fallNote(t, r.result.Skipped), nil
-		case r.ctx.Err() != nil:
-			return "", r.ctx.Err()
-		case !isAttempt:
-			return "", err
+			chosen.skipped = publicAttempts(spec.Earlier)
+			return chosen, nil
+		case errors.Is(ctx.Err(), context.Canceled):
+			return nil, ctx.Err()
+		case failed:
+			spec.Earlier = append(spec.Earlier, backend.Attempt{Mode: b.Mode, Failure: failure})
+		case !errors.Is(err, backend.ErrSkipped):
+			return nil, err
 		}
-		r.result.Skipped = append(r.result.Skipped, Attempt{Mode: t.mode, Step: failed.step, Err: failed.err})
 	}
-	failure := diagnose(r.result.Skipped)
-	if !r.rules.Empty() { // the unenforced modes would refuse them
-		failure.Remedies = slices.DeleteFunc(failure.Remedies, func(remedy string) bool { return slices.Contains(overrides, remedy) })
-		failure.Remedies = append(failure.Remedies, "to run in a mode that cannot enforce the file rules: leave out --profile and the path flags")
-	}
-	return "", failure
+	return nil, setupError(spec)
 }
 
-// try is one attempt. netns has a second, without capture, for a kernel that
-// cannot redirect.
-type try struct {
-	mode       Mode
-	uncaptured bool
-}
-
-// plan puts netns without capture behind slirp, which captures by other means.
-func plan(modes []Mode) (tries []try) {
-	for _, m := range modes {
-		tries = append(tries, try{mode: m})
-	}
-	if i := slices.Index(modes, NetNS); i >= 0 {
-		if i+1 < len(modes) && modes[i+1] == Slirp {
-			i++
+func try(ctx context.Context, b backend.Backend, spec backend.Spec, proxies *proxySettings) (_ *choice, err error) {
+	c := &choice{Backend: b}
+	if b.Filters {
+		if c.proxy, err = proxies.newProxy(ctx); err != nil {
+			return nil, err
 		}
-		tries = slices.Insert(tries, i+1, try{mode: NetNS, uncaptured: true})
+		spec.Proxy = c.proxy.Server
+	} else if len(proxies.options.Secrets) > 0 {
+		return nil, step.Fail(step.Secrets, errors.New("this mode has no proxy to put them in"))
 	}
-	return tries
+	if c.wall, err = b.Build(ctx, &spec); err != nil {
+		c.proxy.close()
+		return nil, err
+	}
+	return c, nil
 }
 
-// attemptError is a failure of one mode, after which the next may be tried.
-type attemptError struct {
-	step string
-	err  error
+func publicAttempts(attempts []backend.Attempt) (public []Attempt) {
+	for _, a := range attempts {
+		public = append(public, Attempt{Mode: Mode(a.Mode), Step: string(a.Failure.Step), Err: a.Failure})
+	}
+	return public
 }
 
-func (e *attemptError) Error() string { return e.step + ": " + e.err.Error() }
-
-func (r *run) setUp(ctx context.Context, t try) error {
-	if t.mode.Enforced() {
-		return r.setUpConfined(ctx, t)
+func setupError(spec backend.Spec) *SetupError {
+	cause, remedies := backend.Diagnose(spec.Earlier)
+	if spec.Files.Empty() {
+		remedies = append(remedies,
+			"to filter by proxy variables alone, unenforced: POSTERN_MODE=proxy",
+			"to leave everything to an outer sandbox: POSTERN_MODE=off")
+	} else {
+		remedies = append(remedies, "to run in a mode that cannot enforce the file rules: leave out --profile and the path flags")
 	}
-	return r.setUpUnconfined(ctx, t.mode)
+	return &SetupError{Attempts: publicAttempts(spec.Earlier), Cause: cause, Remedies: remedies}
 }
 
-func fallNote(t try, skipped []Attempt) string {
-	var lost string
-	switch {
-	case t.mode == Off:
-		lost = "nothing is filtered or enforced"
-	case t.mode == Proxy:
-		lost = "not enforced, so a command that ignores the proxy variables reaches anything"
-	case t.uncaptured:
-		lost = "enforced without capture, so only clients that use the proxy variables will work"
-	case len(skipped) == 0:
-		return ""
-	case t.mode == Seccomp:
-		lost = "enforced, but with no namespace: no UDP, and servers listen on the host's loopback"
-	default:
-		lost = "enforced in full, with a slower start"
-	}
+// note returns the line that says what the user is not getting, or "".
+func (c *choice) note() string {
 	cause := "as asked"
-	if len(skipped) > 0 {
-		cause = "after " + strings.Join(describe(skipped), "; ")
+	if len(c.skipped) > 0 {
+		cause = "after " + strings.Join(describe(c.skipped), "; ")
+	} else if c.Enforces && c.Captures {
+		return ""
 	}
-	return fmt.Sprintf("running in mode %s: %s (%s)", t.mode, lost, cause)
+	return fmt.Sprintf("running in mode %s: %s (%s)", c.Mode, c.Loss, cause)
 }

@@ -92,9 +92,3 @@ func (e *ExitError) Error() string {
 	}
 	return fmt.Sprintf("exit status %d", e.Code)
 }
-
-// overrides end the remedies of every SetupError.
-var overrides = []string{
-	"to filter by proxy variables alone, unenforced: POSTERN_MODE=proxy",
-	"to leave everything to an outer sandbox: POSTERN_MODE=off",
-}

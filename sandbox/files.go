@@ -2,11 +2,9 @@ package sandbox
 
 import (
 	"cmp"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/postern/postern/internal/filerules"
 )
@@ -44,50 +42,22 @@ type Files struct {
 	DenyRead, AllowRead []string
 }
 
-// fileRules returns the rules, and the working directory as an absolute path.
-func (r *run) fileRules() (rules filerules.Rules, dir string, err error) {
-	f := r.cmd.Files
+// addFiles turns f into rules on absolute paths, for a command that runs in dir.
+func (in *input) addFiles(f Files, dir string) (err error) {
 	if f.Profile == "" && !f.ReadOnly && len(f.AllowWrite)+len(f.DenyWrite)+len(f.DenyWriteFiles)+len(f.DenyRead) == 0 {
-		return rules, "", nil
+		return nil
 	}
-	if dir, err = filepath.Abs(r.cmd.Dir); err != nil {
-		return rules, "", err
+	if in.dir, err = filepath.Abs(dir); err != nil {
+		return err
 	}
-	home := cmp.Or(getenv(r.env, "HOME"), os.Getenv("HOME"))
-	if !filepath.IsAbs(home) {
-		home = ""
-	}
-	absolute := func(paths []string) (all []string) {
-		for _, path := range paths {
-			switch inHome := path == "~" || strings.HasPrefix(path, "~/"); {
-			case path == "" || inHome && home == "":
-				err = errors.New("a file rule has an empty path, or ~ with no HOME")
-			case inHome:
-				path = home + path[1:]
-			case !filepath.IsAbs(path):
-				path = dir + "/" + path // not Join, which would take .. back over a symlink
-			}
-			all = append(all, path)
-		}
-		return all
-	}
-	rules = filerules.Rules{
+	given := filerules.Rules{
 		LimitWrites: f.ReadOnly || len(f.AllowWrite) > 0,
-		AllowWrite:  absolute(f.AllowWrite), DenyWrite: absolute(f.DenyWrite), AllowRead: absolute(f.AllowRead), DenyRead: absolute(f.DenyRead),
-		DenyWriteFiles: absolute(f.DenyWriteFiles),
+		AllowWrite:  f.AllowWrite, DenyWrite: f.DenyWrite, DenyWriteFiles: f.DenyWriteFiles,
+		AllowRead: f.AllowRead, DenyRead: f.DenyRead,
 	}
-	if err == nil {
-		err = rules.AddProfile(string(f.Profile), dir, home, slices.Concat(os.Environ(), r.env))
-	}
-	if program, statErr := filepath.EvalSymlinks(absolute([]string{r.path})[0]); statErr == nil && rules.LimitReads && !slices.ContainsFunc(rules.DenyRead, leadsTo(program)) {
-		rules.AllowRead = append(rules.AllowRead, program) // wherever it is installed
-	}
-	return rules, dir, err
-}
-
-func leadsTo(real string) func(path string) bool {
-	return func(path string) bool {
-		path, _ = filepath.EvalSymlinks(path)
-		return path == real
-	}
+	in.files, err = given.Resolve(filerules.Place{
+		Profile: string(f.Profile), Program: in.path, Dir: in.dir, Home: cmp.Or(in.env.Get("HOME"), os.Getenv("HOME")),
+		Env: slices.Concat(os.Environ(), in.env),
+	})
+	return err
 }

@@ -1,56 +1,93 @@
 package sandbox
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync"
 
-	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/hostaddr"
+	"github.com/postern/postern/internal/inspect"
 )
 
 var errNotStarted = errors.New("the command was not started")
 
-// livePolicy is the policy in force.
+// livePolicy is the policy in force, and all that a change of it must reach.
 type livePolicy struct {
-	mu      sync.Mutex // held for the whole of a change
-	policy  Policy
-	changed chan struct{} // closed, and replaced, at each change
-	over    bool
+	asks  bool
+	alive context.Context // ends with the command
+	die   context.CancelFunc
+
+	mu        sync.Mutex // held for the whole of a change
+	policy    *parsedPolicy
+	changed   chan struct{} // closed, and replaced, at each change
+	chosen    *choice
+	journal   *event.Journal
+	authority *inspect.Authority
 }
 
-func (p Policy) clone() Policy {
-	p.Allow, p.Deny = slices.Clone(p.Allow), slices.Clone(p.Deny)
-	return p
+func newLivePolicy(ctx context.Context, first *parsedPolicy, asks bool) *livePolicy {
+	l := &livePolicy{asks: asks, policy: first, changed: make(chan struct{})}
+	l.alive, l.die = context.WithCancel(ctx)
+	return l
 }
 
-// maxKernelSpans bounds the rules that become listeners and firewall entries.
-const maxKernelSpans = 20_000
+// begin puts the first policy in force. It needs mu.
+func (l *livePolicy) begin(chosen *choice, journal *event.Journal, authority *inspect.Authority) {
+	l.chosen = chosen
+	l.journal = journal
+	l.authority = authority
+	if chosen.proxy != nil {
+		chosen.proxy.open(l.policy.rules)
+	}
+}
 
-// index parses the rules. asks says that the Cmd has an Ask.
-func (p Policy) index(asks bool) (list *allowlist.List, err error) {
-	if asks && p.Audit {
-		return nil, errors.New("--ask and --audit exclude each other")
+// end returns when no change is in progress or can begin, so that the exit event is the last.
+func (l *livePolicy) end() {
+	l.die()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.chosen = nil
+}
+
+// current returns the policy in force, and a channel that its next change closes.
+func (l *livePolicy) current() (*parsedPolicy, <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.policy, l.changed
+}
+
+func (l *livePolicy) update(change func(*Policy) error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.alive.Err() != nil:
+		return errors.New("the command has ended")
+	case !l.chosen.Filters:
+		return errors.New("mode " + l.chosen.Mode + " has no policy")
 	}
-	parse := func(texts []string) []allowlist.Rule {
-		rules := make([]allowlist.Rule, len(texts))
-		for i, text := range texts {
-			var ruleErr error
-			rules[i], ruleErr = allowlist.ParseRule(text)
-			err = cmp.Or(err, ruleErr)
-		}
-		return rules
+	changed := l.policy.clone()
+	if err := change(&changed); err != nil {
+		return err
 	}
-	list = allowlist.New(allowlist.Options{
-		Allow: parse(p.Allow), Deny: parse(p.Deny), AllowPrivate: p.AllowPrivate, Unlisted: p.Audit || asks, Own: hostaddr.Own,
-	})
-	if spans := list.KernelSpans(); err == nil && spans > maxKernelSpans {
-		err = fmt.Errorf("the rules for loopback and datagrams need %d entries in the kernel, and the limit is %d; join them into ranges", spans, maxKernelSpans)
+	next, err := parsePolicy(changed, nil, nil, l.asks)
+	if err != nil {
+		return err
 	}
-	return list, err
+	if err := l.authority.Covers(next.inspected); err != nil {
+		return err
+	}
+	if !sameDatagrams(l.policy.rules, next.rules) {
+		return errors.New("the rules for datagrams cannot change while the command runs")
+	}
+	if err := l.chosen.wall.Widen(next.rules, next.unlisted); err != nil {
+		return err
+	}
+	l.journal.Record(event.Policy{Audit: next.Audit, Allow: next.Allow, Deny: next.Deny})
+	l.chosen.proxy.SetPolicy(next.rules)
+	l.policy = next
+	close(l.changed)
+	l.changed = make(chan struct{})
+	return nil
 }
 
 // UpdatePolicy changes the policy of a running command. change gets a copy of
@@ -64,7 +101,7 @@ func (c *Cmd) UpdatePolicy(change func(*Policy) error) error {
 	if r == nil {
 		return errNotStarted
 	}
-	return r.updatePolicy(change)
+	return r.live.update(change)
 }
 
 // SetPolicy is [Cmd.UpdatePolicy] with a whole new policy.
@@ -79,70 +116,8 @@ func (c *Cmd) SetPolicy(p Policy) error {
 func (c *Cmd) CurrentPolicy() Policy {
 	r := c.current.Load()
 	if r == nil {
-		return c.Policy.clone()
+		return c.Policy.with(c.AllowRules, c.DenyRules)
 	}
-	r.live.mu.Lock()
-	defer r.live.mu.Unlock()
-	return r.live.policy.clone()
-}
-
-func (r *run) updatePolicy(change func(*Policy) error) error {
-	r.live.mu.Lock()
-	defer r.live.mu.Unlock()
-	switch {
-	case r.live.over:
-		return errors.New("the command has ended")
-	case r.proxy == nil:
-		return errors.New("mode off has no policy")
-	}
-	next := r.live.policy.clone()
-	if err := change(&next); err != nil {
-		return err
-	}
-	list, err := next.index(r.cmd.Ask != nil)
-	if err != nil {
-		return err
-	}
-	if err := r.inspection.covers(next); err != nil {
-		return err
-	}
-	if !sameDatagrams(r.list, list) {
-		return errors.New("the rules for datagrams cannot change while the command runs")
-	}
-	if err := r.wall.widen(list, next.Audit); err != nil {
-		return err
-	}
-	r.journal.Record(event.Policy{Audit: next.Audit, Allow: next.Allow, Deny: next.Deny})
-	r.proxy.SetPolicy(list)
-	close(r.live.changed)
-	r.live.policy, r.live.changed = next, make(chan struct{})
-	return nil
-}
-
-// sameDatagrams compares the udp:// rules, and the denies that bear on them.
-func sameDatagrams(a, b *allowlist.List) bool {
-	relevant := func(l *allowlist.List) (spans []allowlist.Span) {
-		table := l.Datagrams()
-		for _, s := range table {
-			if s.Rule.String() != "" && slices.ContainsFunc(table, func(allow allowlist.Span) bool {
-				return allow.Allowed && allow.Prefix.Overlaps(s.Prefix) && allow.First <= s.Last && s.First <= allow.Last
-			}) {
-				s.Rule = allowlist.Rule{}
-				spans = append(spans, s)
-			}
-		}
-		return spans
-	}
-	within := func(some, all []allowlist.Span) bool {
-		return !slices.ContainsFunc(some, func(s allowlist.Span) bool { return !slices.Contains(all, s) })
-	}
-	before, after := relevant(a), relevant(b)
-	return within(before, after) && within(after, before)
-}
-
-// endLive refuses further changes, so that the exit event is the last.
-func (r *run) endLive() {
-	r.live.mu.Lock()
-	defer r.live.mu.Unlock()
-	r.live.over = true
+	policy, _ := r.live.current()
+	return policy.clone()
 }

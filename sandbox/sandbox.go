@@ -15,6 +15,9 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/backend/modes"
 )
 
 // Mode is a way to confine a command.
@@ -31,7 +34,10 @@ const (
 )
 
 // Enforced reports whether a command in this mode cannot go round the proxy.
-func (m Mode) Enforced() bool { return m == NetNS || m == Slirp || m == Seccomp }
+func (m Mode) Enforced() bool {
+	b, _ := modes.Of(string(m))
+	return b.Enforces
+}
 
 // Policy says what a command may reach. The zero Policy allows nothing.
 type Policy struct {
@@ -44,6 +50,12 @@ type Policy struct {
 	// Audit lets through what no rule lists, and records it. Deny and the
 	// address guard still hold.
 	Audit bool
+}
+
+// Port makes a server that the command runs reachable on the host's loopback.
+type Port struct {
+	Host   uint16 // zero means the same as Inside
+	Inside uint16
 }
 
 // Verbosity is how much goes to [Cmd.Messages].
@@ -73,7 +85,10 @@ type Cmd struct {
 	User string
 
 	Policy Policy
-	Files  Files
+	// AllowRules and DenyRules add to Policy's, for a caller that has parsed them already.
+	AllowRules, DenyRules []allowlist.Rule
+
+	Files Files
 	// AllowSockets names Unix sockets of the host, or directories of them, that
 	// stay visible. SSH_AUTH_SOCK always does.
 	AllowSockets []string

@@ -18,15 +18,18 @@ const interruptGrace = time.Second
 // ends. Catching them takes a while, which the set-up hides: call the function
 // that it returns just before the command starts.
 func (r *run) forwardSignals() (commit func()) {
-	caught, catching := make(chan os.Signal, 32), make(chan struct{})
+	caught := make(chan os.Signal, 32)
+	catching := make(chan struct{})
 	var committed atomic.Bool
-	r.undo.add(func() {
-		go func() { // so does letting them go
+	r.undo = append(r.undo, func() {
+		// Letting them go is slow too, and nobody need wait for it.
+		go func() {
 			<-catching
 			signal.Stop(caught)
 			close(caught)
 		}()
 	})
+	// This goroutine ends when the run does, which closes caught.
 	go func() {
 		signal.Notify(caught, sigs.Forwarded()...)
 		close(catching)
@@ -40,7 +43,7 @@ func (r *run) forwardSignals() (commit func()) {
 			}
 			select {
 			case <-r.started:
-				if r.wall.signal(sig.(syscall.Signal), true) != nil && ends {
+				if r.chosen.wall.Signal(sig.(syscall.Signal), true) != nil && ends {
 					time.AfterFunc(interruptGrace, r.losePatience)
 				}
 			case <-time.After(interruptGrace): // exec is stalled

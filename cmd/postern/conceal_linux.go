@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/postern/postern/internal/procs"
+	"github.com/postern/postern/sandbox"
 )
 
 // minConcealed is the shortest secret that is looked for outside its own
@@ -53,9 +54,15 @@ func concealVariables(patterns []string) {
 
 // concealSecrets does the same for these variables, and for the copies of their
 // values in other variables and in arguments.
-func concealSecrets(values map[string]string) {
+func concealSecrets(secrets []sandbox.Secret) {
+	if len(secrets) == 0 {
+		return
+	}
+	values := map[string]string{}
 	var sought []string
-	for _, value := range values {
+	for _, s := range secrets {
+		value := os.Getenv(s.Name)
+		values[s.Name] = value
 		if len(value) >= minConcealed {
 			sought = append(sought, value)
 		}

@@ -2,8 +2,10 @@
 
 package main
 
+import "github.com/postern/postern/sandbox"
+
 func concealCredentials() {}
 
 func concealVariables([]string) {}
 
-func concealSecrets(map[string]string) {}
+func concealSecrets([]sandbox.Secret) {}

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/control"
 	"github.com/postern/postern/internal/event"
@@ -48,6 +47,7 @@ func (l *launch) run() (result sandbox.Result, err error) {
 	}
 	l.cmd.ExtraFiles = inheritedFiles() // the control descriptor is no longer among them
 	concealVariables(l.cmd.UnsetEnv)
+	concealSecrets(l.cmd.Secrets)
 	if info, err := os.Stat(l.cfg.PasswordFile); err == nil && info.Mode().IsRegular() {
 		l.journal.Warn("the command can read the outer proxy's password in " + event.Printable(l.cfg.PasswordFile) +
 			"; move it to a file for --upstream-credentials")
@@ -106,14 +106,14 @@ func newSandbox(ctx context.Context, cfg *config.Config, args []string) *sandbox
 	c.StandIn = true
 	c.User = cfg.User
 	c.UnsetEnv = cfg.UnsetEnv
-	c.Secrets = takeSecrets(cfg)
+	c.Secrets = cfg.Secrets
 
-	c.Policy = sandbox.Policy{Allow: ruleTexts(cfg.Allow), Deny: ruleTexts(cfg.Deny), AllowPrivate: cfg.AllowPrivate, Audit: cfg.Audit}
+	c.Policy = sandbox.Policy{AllowPrivate: cfg.AllowPrivate, Audit: cfg.Audit}
+	c.AllowRules = cfg.Allow
+	c.DenyRules = cfg.Deny
 	c.Files = fileRules(cfg)
 	c.AllowSockets = cfg.AllowSocket
-	for _, p := range cfg.Publish {
-		c.Publish = append(c.Publish, sandbox.Port(p))
-	}
+	c.Publish = cfg.Publish
 
 	for _, mode := range cfg.Mode {
 		c.Modes = append(c.Modes, sandbox.Mode(mode))
@@ -142,12 +142,4 @@ func fileRules(cfg *config.Config) sandbox.Files {
 		}
 	}
 	return f
-}
-
-func ruleTexts(rules []allowlist.Rule) []string {
-	texts := make([]string, len(rules))
-	for i, r := range rules {
-		texts[i] = r.String()
-	}
-	return texts
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postern/postern/internal/backend/modes"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/learn"
@@ -123,11 +124,11 @@ func lessonGaps(lesson learn.Lesson, result sandbox.Result) (gaps []string) {
 	if lesson.Incomplete {
 		gaps = append(gaps, "the list is incomplete: the command used too many destinations to record")
 	}
-	switch result.Mode {
-	case "off":
-		gaps = append(gaps, "the list is incomplete: mode off sees no traffic")
-	case "proxy":
-		gaps = append(gaps, "the list may be incomplete: mode proxy sees only clients that read the proxy variables")
+	switch b, _ := modes.Of(string(result.Mode)); {
+	case !b.Filters:
+		gaps = append(gaps, "the list is incomplete: mode "+b.Mode+" sees no traffic")
+	case !b.Captures:
+		gaps = append(gaps, "the list may be incomplete: mode "+b.Mode+" sees only clients that read the proxy variables")
 	}
 	if result.ExitCode != 0 {
 		gaps = append(gaps, fmt.Sprintf("the command failed (status %d); the list was written, but may be incomplete", result.ExitCode))

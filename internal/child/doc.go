@@ -1,11 +1,33 @@
 // Package child is the init process of a sandbox, and postern's handle on it.
 //
-// postern starts its own executable again, and this package's init function
-// takes that process over before main. It builds the wall, hands the listeners
-// back, proves the wall, starts the command, and ends all that the command left
-// behind. It also does that when its socket to postern closes, so nothing
-// outlives postern.
+// postern starts its own executable again, and this package's init function takes
+// that process over before main. The package must not import the proxy: what it
+// does not import need not be initialised before the takeover.
 //
-// The package must not import the proxy: what it does not import need not be
-// initialised before the takeover.
+// The two talk over a socket pair, in orders and reports:
+//
+//	postern (Process)                        init process
+//	-----------------                        ------------
+//	Spawn, SpawnIn ------------------------> starts, perhaps by way of a launcher
+//	Build          --- Blueprint ---------->
+//	               <-- Step ---------------- before each step, so that a stall has a name
+//	Host.Serve     <-- Listeners, fds ------ in a namespace: the proxy's listeners
+//	               <-- Entrance, fd -------- the namespace itself, if postern can enter it
+//	Host.Link      <-- Link, fds ----------- for slirp4netns, which runs outside
+//	               --- Linked ------------->
+//	Host.Landlock  <-- LandlockABI --------- under a filter: the kernel's version,
+//	Host.Serve     <-- Listeners, fd ------- and then the filter's descriptor
+//	               <-- Proven --------------
+//	Start          --- Command ------------>
+//	               <-- Started -------------
+//	Signal, Kill   --- Signal, Kill ------->
+//	Listen, Socket --- Socket -------------> unless postern has entered the namespace
+//	               <-- Socket, fd ----------
+//	               <-- Relay --------------- a signal for postern's process group
+//	               <-- Status (stopped) ---- postern stops too, until it is continued
+//	               --- Resume ------------->
+//	Wait           <-- Status -------------- after it has ended all that the command left
+//
+// Up to Started, a Failure can take the place of any report. When the socket closes,
+// at any time, the init process ends everything below it, so nothing outlives postern.
 package child

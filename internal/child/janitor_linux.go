@@ -48,6 +48,15 @@ func StartJanitor(held placeholder.Held, scratch string) (*Janitor, error) {
 	return j, nil
 }
 
+// RemoveLater returns the function that removes dir. If postern is killed, a janitor does.
+func RemoveLater(dir string) (remove func(), err error) {
+	janitor, err := StartJanitor(nil, dir)
+	if err != nil {
+		return nil, err
+	}
+	return janitor.Finish, nil
+}
+
 // Finish does the janitor's work, and dismisses it. The command must have ended.
 func (j *Janitor) Finish() {
 	j.clean()

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/postern/postern/internal/backend/step"
 	"github.com/postern/postern/internal/program"
 	"github.com/postern/postern/internal/terminal"
 )
@@ -29,7 +30,7 @@ func (p *initProcess) start(c *Command, signals *forwarder) *job {
 	}
 	if c.Role != terminal.Shared {
 		if err := j.takeTerminal(attr.Sys); err != nil {
-			p.send(report{Failure: &Failure{Step: StepCommand, Text: "taking the terminal: " + err.Error()}})
+			p.send(report{Failure: &step.Failure{Step: step.Command, Text: "taking the terminal: " + err.Error()}})
 			exit(exitLost)
 		}
 	}
@@ -41,7 +42,7 @@ func (p *initProcess) start(c *Command, signals *forwarder) *job {
 	})
 	forking.Unlock()
 	if err != nil {
-		p.fail(StepCommand, err)
+		p.fail(step.Command, err)
 	}
 	releaseInherited(p.control)
 	p.send(report{Started: true})
@@ -111,7 +112,7 @@ func (p *initProcess) obey(j *job) {
 			case o.Kill:
 				_ = unix.Kill(j.pid, unix.SIGKILL) // supervise ends the rest
 			case o.Socket != nil:
-				p.makeSocket(*o.Socket)
+				p.sendSocket(*o.Socket)
 			case o.Resume != nil:
 				j.resume(o.Resume.Foreground)
 			case o.Signal != nil && o.Signal.Caught:

@@ -3,7 +3,6 @@ package child
 import (
 	"errors"
 	"fmt"
-	"math"
 	"net/netip"
 	"os"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/postern/postern/firewall"
+	"github.com/postern/postern/internal/backend/step"
 	"github.com/postern/postern/netns"
 )
 
@@ -41,31 +41,35 @@ func tuneNetwork() {
 	_ = os.WriteFile("/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_time_wait", []byte("5"), 0)
 }
 
-func (p *initProcess) buildNetwork() {
-	n, spec := &p.network, p.spec
-	p.step(StepListeners, func() error { return n.listen(spec) })
+func (b *namespaceBuilder) buildNetwork(ns *Namespace) {
+	n := &b.network
+	b.step(step.Listeners, func() error { return n.listen(ns) })
 	for len(n.fds) > 0 {
 		batch := min(len(n.fds), maxRights)
-		p.send(report{Listeners: n.kinds[:batch]}, n.fds[:batch]...)
+		b.send(report{Listeners: n.kinds[:batch]}, n.fds[:batch]...)
 		closeAll(n.fds[:batch])
-		n.kinds, n.fds = n.kinds[batch:], n.fds[batch:]
+		n.kinds = n.kinds[batch:]
+		n.fds = n.fds[batch:]
+	}
+	if ns.Enterable {
+		_ = b.sendEntrance() // without it, postern asks this process for its sockets
 	}
 
-	capture := firewall.Capture{Families: n.families, Bridged: spec.Wide, Listed: spec.Listed, Datagrams: spec.Datagrams}
-	switch spec.Wall {
-	case Captured:
-		p.step(StepNFTables, func() error { return p.install(capture, firewall.Capture.NFTables) })
-		p.step(StepRoutes, func() error { return netns.RouteToLoopback(n.own) })
-	case Slirp:
-		p.step(StepIPTables, func() error {
-			return p.install(capture, func(c firewall.Capture) error { return c.IPTables(spec.HelperPath) })
+	rules := firewall.Capture{Families: n.families, Bridged: ns.Wide, Listed: ns.Listed, Datagrams: ns.Datagrams}
+	switch ns.Capture {
+	case NFTables:
+		b.step(step.NFTables, func() error { return b.install(rules, firewall.Capture.NFTables) })
+		b.step(step.Routes, func() error { return netns.RouteToLoopback(n.own) })
+	case IPTablesOnSlirp:
+		b.step(step.IPTables, func() error {
+			return b.install(rules, func(c firewall.Capture) error { return c.IPTables(ns.HelperPath) })
 		})
-		p.step(StepSlirp, p.awaitLink)
-		p.step(StepRoutes, func() error {
+		b.step(step.Slirp, b.awaitLink)
+		b.step(step.Routes, func() error {
 			// The capture must outlast the tap device, which ends with slirp4netns.
 			return errors.Join(netns.RouteToSlirp(n.own), netns.RouteToLoopback(n.own))
 		})
-	case Uncaptured:
+	case NoCapture:
 	}
 }
 
@@ -74,7 +78,8 @@ func (p *initProcess) install(c firewall.Capture, set func(firewall.Capture) err
 	if fd, err := firewall.OpenRefusals(); err == nil {
 		defer unix.Close(fd)
 		reporting := c
-		if reporting.Report = true; setUntracked(reporting, set) == nil {
+		reporting.Report = true
+		if setUntracked(reporting, set) == nil {
 			p.send(report{Listeners: []ListenerKind{Refusals}}, fd)
 			return nil
 		}
@@ -93,92 +98,48 @@ func setUntracked(c firewall.Capture, set func(firewall.Capture) error) error {
 }
 
 // listen opens the fixed ports before those that the kernel picks.
-func (n *network) listen(spec *Spec) (err error) {
+func (n *network) listen(ns *Namespace) (err error) {
 	loopbacks := []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}[:len(n.own)]
-	open := func(kind ListenerKind, addr netip.Addr, port uint16, transparent bool) uint16 {
-		if err == nil {
-			port, err = n.open(kind, netip.AddrPortFrom(addr, port), transparent)
+	// After an error, open does nothing.
+	open := func(kind ListenerKind, addr netip.Addr, port uint16) uint16 {
+		if err != nil {
+			return 0
+		}
+		var fd int
+		if fd, port, err = openListener(kind, netip.AddrPortFrom(addr, port)); err == nil {
+			n.kinds = append(n.kinds, kind)
+			n.fds = append(n.fds, fd)
 		}
 		return port
 	}
-	if resolver := netip.AddrPortFrom(loopbacks[0], dnsPort); !slices.Contains(spec.Bridges, resolver) {
-		open(InPlace, resolver.Addr(), dnsPort, false)
+	if !slices.Contains(ns.Bridges, netip.AddrPortFrom(loopbacks[0], dnsPort)) {
+		open(InPlace, loopbacks[0], dnsPort)
 	}
-	for _, at := range spec.Bridges {
+	for _, at := range ns.Bridges {
 		if at.Addr().Is4() || len(loopbacks) > 1 {
-			open(InPlace, at.Addr(), at.Port(), false)
+			open(InPlace, at.Addr(), at.Port())
 		}
 	}
 	for i, addr := range loopbacks {
-		open(Resolver, addr, dnsPort, false)
-		family := firewall.Family{Own: n.own[i], Port: open(Redirected, addr, 0, false), Spare: open(Spare, addr, 0, false)}
-		if len(spec.Wide) > 0 {
-			family.Bridged = open(InPlace, addr, 0, true)
+		open(Resolver, addr, dnsPort)
+		family := firewall.Family{Own: n.own[i], Port: open(Redirected, addr, 0), Spare: open(Unlisted, addr, 0)}
+		if len(ns.Wide) > 0 {
+			family.Bridged = open(WideBridge, addr, 0)
 		}
 		n.families = append(n.families, family)
 	}
-	n.door = netip.AddrPortFrom(loopbacks[0], open(Door, loopbacks[0], 0, false))
+	n.door = netip.AddrPortFrom(loopbacks[0], open(Door, loopbacks[0], 0))
 	return err
 }
 
-// open makes a listener and returns its port.
-func (n *network) open(kind ListenerKind, at netip.AddrPort, transparent bool) (uint16, error) {
-	family, socketType := unix.AF_INET6, unix.SOCK_STREAM
-	var sockaddr unix.Sockaddr = &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
-	if at.Addr().Is4() {
-		family, sockaddr = unix.AF_INET, &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
-	}
-	if kind == Resolver {
-		socketType = unix.SOCK_DGRAM
-	}
-	fd, err := unix.Socket(family, socketType|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return 0, os.NewSyscallError("socket", err)
-	}
-	n.kinds, n.fds = append(n.kinds, kind), append(n.fds, fd)
-	if transparent {
-		err = unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_TRANSPARENT, 1) // it covers IPv6 too
-	}
+// sendEntrance gives postern the network namespace.
+func (p *initProcess) sendEntrance() error {
+	ns, err := netns.Current()
 	if err == nil {
-		err = unix.Bind(fd, sockaddr)
+		p.send(report{Entrance: true}, int(ns.Fd()))
+		ns.Close()
 	}
-	if err == nil && kind != Resolver && kind != Spare {
-		err = unix.Listen(fd, math.MaxUint16) // the kernel caps it at somaxconn
-	}
-	if err == nil {
-		sockaddr, err = unix.Getsockname(fd)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("listening on %s: %w", at, err)
-	}
-	if v4, ok := sockaddr.(*unix.SockaddrInet4); ok {
-		return uint16(v4.Port), nil
-	}
-	return uint16(sockaddr.(*unix.SockaddrInet6).Port), nil
-}
-
-// makeSocket answers an order, while the command runs.
-func (p *initProcess) makeSocket(o socketOrder) {
-	var n network
-	var err error
-	if o.Listen {
-		_, err = n.open(InPlace, o.At, false)
-	} else {
-		family := unix.AF_INET6
-		if o.At.Addr().Is4() {
-			family = unix.AF_INET
-		}
-		var fd int
-		if fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err == nil {
-			n.fds = []int{fd}
-		}
-	}
-	defer closeAll(n.fds)
-	if err != nil {
-		p.send(report{Socket: &socketReport{Fail(StepListeners, err)}})
-		return
-	}
-	p.send(report{Socket: &socketReport{}}, n.fds...)
+	return err
 }
 
 // awaitLink has postern attach slirp4netns, which must run outside.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"runtime"
 	"sync"
@@ -13,6 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/postern/postern/internal/backend/step"
+	"github.com/postern/postern/internal/caps"
 	"github.com/postern/postern/internal/seccomp"
 	"github.com/postern/postern/internal/terminal"
 	"github.com/postern/postern/netns"
@@ -31,51 +32,56 @@ const abandonGrace = 250 * time.Millisecond
 type Process struct {
 	wire *wire[order, report]
 	set  netns.Set
-	step Step
+	step step.Name // the one in progress
 
 	ended  chan struct{}
 	status syscall.WaitStatus // set before ended closes
 
-	asking  sync.Mutex // for one socket at a time
-	sockets chan madeSocket
+	asking   sync.Mutex // for one socket at a time
+	sockets  chan madeSocket
+	entrance *os.File // the network namespace; nil unless this process can enter it
 
 	mu  sync.Mutex
 	pid int // 0 once reaped
 }
 
-// Spawn starts an init process, in new namespaces unless set is nil. files become
-// the command's descriptors, from 0 up; a nil one stays closed.
-func Spawn(set *netns.Set, files []*os.File) (*Process, error) {
-	p := &Process{step: StepProcess, ended: make(chan struct{}), sockets: make(chan madeSocket, 1)}
-	if set != nil {
-		p.set, p.step = *set, StepNamespaces
-	}
+// Spawn starts an init process for a [Filter]. files become the command's
+// descriptors, from 0 up; a nil one stays closed.
+func Spawn(files []*os.File) (*Process, error) {
+	return newProcess(role{}, step.Process, files, func(r role, fds []uintptr) (int, error) { return spawn(initName, r, fds, nil) })
+}
+
+// SpawnIn is [Spawn] for a [Namespace].
+func SpawnIn(set netns.Set, files []*os.File) (*Process, error) {
+	return newProcess(role{inNamespaces: true, set: set}, step.Namespaces, files, func(r role, fds []uintptr) (int, error) {
+		if seccomp.Active() {
+			return spawn(launcherName, r, fds, nil)
+		}
+		return spawnInit(r, fds, 0)
+	})
+}
+
+func newProcess(r role, first step.Name, files []*os.File, start func(role, []uintptr) (pid int, err error)) (*Process, error) {
+	p := &Process{set: r.set, step: first, ended: make(chan struct{}), sockets: make(chan madeSocket, 1)}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, Fail(p.step, os.NewSyscallError("socketpair", err))
+		return nil, step.Fail(p.step, os.NewSyscallError("socketpair", err))
 	}
 	defer unix.Close(pair[1])
 	if p.wire, err = newWire[order, report](pair[0]); err != nil {
-		return nil, Fail(p.step, err)
+		return nil, step.Fail(p.step, err)
 	}
 
 	var fds []uintptr
 	for _, f := range files {
 		fds = append(fds, f.Fd()) // closedFile for nil
 	}
-	fds = append(fds, uintptr(pair[1]))
-	switch {
-	case set == nil:
-		p.pid, err = spawn(initName, p.set, fds, nil)
-	case seccomp.Active():
-		p.pid, err = spawn(launcherName, p.set, fds, nil)
-	default:
-		p.pid, err = spawnInit(p.set, fds, 0)
-	}
+	r.control = len(fds)
+	p.pid, err = start(r, append(fds, uintptr(pair[1])))
 	runtime.KeepAlive(files)
 	if err != nil {
 		p.wire.close()
-		return nil, Fail(p.step, err)
+		return nil, step.Fail(p.step, err)
 	}
 	return p, nil
 }
@@ -98,14 +104,18 @@ func (p *Process) PID() int {
 	return p.pid
 }
 
-// Build returns nil once the wall is proven. Any other result is a *Failure.
+// Build returns nil once the wall is proven. Any other result is a *[step.Failure].
 // janitor may be nil.
-func (p *Process) Build(ctx context.Context, spec *Spec, janitor *Janitor, host Host) error {
+func (p *Process) Build(ctx context.Context, blueprint *Blueprint, janitor *Janitor, host Host) error {
 	var kept []int // the process never takes them, and so holds them to its end
 	if janitor != nil && janitor.alive != nil {
 		kept = []int{int(janitor.alive.Fd())}
 	}
-	return p.converse(ctx, order{Spec: spec}, kept, func(r report) (bool, error) {
+	if ns := blueprint.Namespace; ns != nil {
+		// An outer filter might kill whoever enters a namespace.
+		ns.Enterable = caps.Effective().Has(unix.CAP_SYS_ADMIN) && !seccomp.Active()
+	}
+	return p.converse(ctx, order{Blueprint: blueprint}, kept, func(r report) (bool, error) {
 		switch {
 		case len(r.Listeners) > 0:
 			files, err := p.wire.take(len(r.Listeners))
@@ -118,6 +128,12 @@ func (p *Process) Build(ctx context.Context, spec *Spec, janitor *Janitor, host 
 			return false, err
 		case r.LandlockABI != 0:
 			host.Landlock(r.LandlockABI)
+		case r.Entrance:
+			files, err := p.wire.take(1)
+			if err != nil {
+				return false, err
+			}
+			p.entrance = files[0]
 		case r.Link:
 			return false, p.link(ctx, host)
 		}
@@ -142,9 +158,9 @@ func (p *Process) link(ctx context.Context, host Host) error {
 	return p.wire.send(order{Linked: true})
 }
 
-// Start starts the command. A *Failure with an Errno is the result of exec.
+// Start starts the command. A *[step.Failure] with an Errno is the result of exec.
 func (p *Process) Start(ctx context.Context, c *Command, term *terminal.Terminal) error {
-	p.step = StepCommand
+	p.step = step.Command
 	err := p.converse(ctx, order{Command: c}, nil, func(r report) (bool, error) { return r.Started, nil })
 	if err == nil {
 		go func() {
@@ -179,9 +195,9 @@ func (p *Process) converse(ctx context.Context, o order, fds []int, handle func(
 		case last && stop():
 			return nil
 		case ctx.Err() != nil:
-			return Fail(p.step, ctx.Err())
+			return step.Fail(p.step, ctx.Err())
 		case err != nil:
-			return Fail(p.step, err)
+			return step.Fail(p.step, err)
 		}
 	}
 }
@@ -190,7 +206,7 @@ func (p *Process) converse(ctx context.Context, o order, fds []int, handle func(
 func (p *Process) death() error {
 	status := p.reapWithin(killGrace)
 	what := "the sandbox's first process"
-	if p.step == StepNamespaces {
+	if p.step == step.Namespaces {
 		what = p.set.String() + ": the caller"
 	}
 	if status.Signaled() {
@@ -205,6 +221,7 @@ func (p *Process) death() error {
 // Abandon ends the process at once. It is for when no command has started.
 func (p *Process) Abandon() {
 	p.wire.close()
+	p.closeEntrance()
 	p.kill(unix.SIGKILL)
 	p.reapWithin(abandonGrace)
 }
@@ -212,46 +229,8 @@ func (p *Process) Abandon() {
 // Wait returns the command's status when it, and all that it started, has ended.
 func (p *Process) Wait() syscall.WaitStatus {
 	<-p.ended
+	p.closeEntrance()
 	return p.status
-}
-
-// Listen returns a listener at an address in the running command's namespace.
-func (p *Process) Listen(at netip.AddrPort) (*os.File, error) { return p.socket(socketOrder{at, true}) }
-
-// Socket returns a TCP socket there, with which to connect to an address.
-func (p *Process) Socket(to netip.AddrPort) (*os.File, error) { return p.socket(socketOrder{At: to}) }
-
-type madeSocket struct {
-	file *os.File
-	err  error
-}
-
-func (p *Process) socket(o socketOrder) (*os.File, error) {
-	p.asking.Lock()
-	defer p.asking.Unlock()
-	if p.wire.send(order{Socket: &o}) != nil {
-		return nil, os.ErrProcessDone
-	}
-	select {
-	case made := <-p.sockets:
-		return made.file, made.err
-	case <-p.ended:
-		return nil, os.ErrProcessDone
-	case <-time.After(killGrace):
-		p.Kill() // it has been stopped, and its answer would go to the next question
-		return nil, errors.New("the sandbox's init process does not answer")
-	}
-}
-
-func (p *Process) received(r *socketReport) madeSocket {
-	if r.Failure != nil {
-		return madeSocket{err: r.Failure}
-	}
-	files, err := p.wire.take(1)
-	if err != nil {
-		return madeSocket{err: err}
-	}
-	return madeSocket{file: files[0]}
 }
 
 // follow handles the reports about a running command.

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/postern/postern/internal/backend/step"
 	"github.com/postern/postern/internal/landlock"
 	"github.com/postern/postern/internal/sigs"
 	"github.com/postern/postern/netns"
@@ -23,11 +24,27 @@ const (
 	launcherName = "sandbox-launcher"
 )
 
-// roleVariable holds the control socket's number, whether there are namespaces, and which.
+// role is what a process must know before it can read its first order.
+type role struct {
+	control      int // the control socket's number
+	inNamespaces bool
+	set          netns.Set
+}
+
+// roleVariable holds a role, in roleFormat.
 const (
 	roleVariable = "_POSTERN_CHILD"
 	roleFormat   = "%d %t %t %t"
 )
+
+func (r role) String() string {
+	return fmt.Sprintf(roleFormat, r.control, r.inNamespaces, r.set.User, r.set.PID)
+}
+
+func parseRole(text string) (r role, err error) {
+	_, err = fmt.Sscanf(text, roleFormat, &r.control, &r.inNamespaces, &r.set.User, &r.set.PID)
+	return r, err
+}
 
 // exitLost is the status of a process that can no longer tell postern anything.
 const exitLost = 125
@@ -41,23 +58,21 @@ func ownEnv(role string) []string {
 	return env
 }
 
-// spawn starts this executable under name, in namespaces unless attr is nil. The
-// last of files is the control socket.
-func spawn(name string, set netns.Set, files []uintptr, attr *syscall.SysProcAttr) (int, error) {
-	env := ownEnv(fmt.Sprintf(roleFormat, len(files)-1, attr != nil, set.User, set.PID))
-	return startSelf([]string{name}, &syscall.ProcAttr{Env: env, Files: files, Sys: attr})
+// spawn starts this executable under name. The last of files is the control socket.
+func spawn(name string, r role, files []uintptr, attr *syscall.SysProcAttr) (int, error) {
+	return startSelf([]string{name}, &syscall.ProcAttr{Env: ownEnv(r.String()), Files: files, Sys: attr})
 }
 
 // spawnInit starts the init process in new namespaces.
-func spawnInit(set netns.Set, files []uintptr, parentDeath unix.Signal) (int, error) {
-	attr, err := set.Attr()
+func spawnInit(r role, files []uintptr, parentDeath unix.Signal) (int, error) {
+	attr, err := r.set.Attr()
 	if err != nil {
 		return 0, err
 	}
 	attr.Pdeathsig = parentDeath
-	pid, err := spawn(initName, set, files, attr)
+	pid, err := spawn(initName, r, files, attr)
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", set, err)
+		return 0, fmt.Errorf("%s: %w", r.set, err)
 	}
 	return pid, nil
 }
@@ -65,7 +80,8 @@ func spawnInit(set netns.Set, files []uintptr, parentDeath unix.Signal) (int, er
 // runLauncher makes the namespaces in postern's place, since an outer seccomp
 // filter may kill or stall whoever asks. It then stands for the init process:
 // each ends with the other.
-func runLauncher(control int, set netns.Set) {
+func runLauncher(r role) {
+	control := r.control
 	spawned := make(chan struct{})
 	go exitWithPostern(control, spawned)
 	signal.Notify(make(chan os.Signal, 1), sigs.Forwarded()...) // they are not for this process
@@ -79,10 +95,10 @@ func runLauncher(control int, set netns.Set) {
 	}
 	runtime.LockOSThread() // the parent-death signal follows the thread
 	dieWithThread()
-	pid, err := spawnInit(set, files, unix.SIGKILL)
+	pid, err := spawnInit(r, files, unix.SIGKILL)
 	if err != nil {
 		if w, wireErr := newWire[report, order](control); wireErr == nil {
-			_ = w.send(report{Failure: Fail(StepNamespaces, err)})
+			_ = w.send(report{Failure: step.Fail(step.Namespaces, err)})
 		}
 		unix.Exit(exitLost)
 	}
@@ -132,18 +148,19 @@ func exitWithPostern(control int, spawned <-chan struct{}) {
 const closedFile = ^uintptr(0)
 
 // releaseInherited lets go of the command's descriptors, all of which are below
-// control, so that a pipe ends when the command closes it.
+// control, so that a pipe ends when the command closes it. A filler keeps their
+// numbers from being used for anything else.
 func releaseInherited(control int) {
-	placeholder, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	filler, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return
 	}
 	for fd := range control {
 		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
-			_ = unix.Dup3(placeholder, fd, unix.O_CLOEXEC)
+			_ = unix.Dup3(filler, fd, unix.O_CLOEXEC)
 		}
 	}
-	unix.Close(placeholder)
+	unix.Close(filler)
 }
 
 func wait(pid int) (status unix.WaitStatus, err error) {

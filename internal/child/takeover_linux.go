@@ -8,12 +8,11 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/postern/postern/netns"
 )
 
+// init takes over a process that postern has started as a helper, and then never returns.
 func init() {
-	role, isChild := os.LookupEnv(roleVariable)
+	text, isChild := os.LookupEnv(roleVariable)
 	if !isChild || len(os.Args) == 0 || !slices.Contains([]string{initName, launcherName, janitorName}, os.Args[0]) {
 		return
 	}
@@ -25,16 +24,14 @@ func init() {
 	if os.Args[0] == janitorName && len(os.Args) > 1 {
 		runJanitor(os.Args[1], os.Args[2:])
 	}
-	var control int
-	var namespaced bool
-	var set netns.Set
-	if _, err := fmt.Sscanf(role, roleFormat, &control, &namespaced, &set.User, &set.PID); err != nil {
+	r, err := parseRole(text)
+	if err != nil {
 		os.Exit(exitLost)
 	}
 	if os.Args[0] == launcherName {
-		runLauncher(control, set)
+		runLauncher(r)
 	}
-	runInit(control, namespaced, set)
+	runInit(r)
 }
 
 // secureExec reports whether starting this executable may have brought

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-)
 
-// Published is a port of the command's, and its number on the host.
-type Published struct{ Host, Inside uint16 }
+	"github.com/postern/postern/sandbox"
+)
 
 func parseWord(v value) (string, error) { return strings.TrimSpace(v.text), nil }
 
@@ -31,7 +30,7 @@ func parsePatterns(v value) ([]string, error) {
 	return patterns, nil
 }
 
-func parsePublished(v value) (ports []Published, err error) {
+func parsePublished(v value) (ports []sandbox.Port, err error) {
 	for _, item := range items(v.text) {
 		host, inside, both := strings.Cut(item, ":")
 		if !both {
@@ -43,7 +42,7 @@ func parsePublished(v value) (ports []Published, err error) {
 			ports = nil
 			break
 		}
-		ports = append(ports, Published{uint16(hostPort), uint16(insidePort)})
+		ports = append(ports, sandbox.Port{Host: uint16(hostPort), Inside: uint16(insidePort)})
 	}
 	if len(ports) == 0 {
 		return nil, v.want("PORT or HOSTPORT:PORT, each from 1 to 65535")
@@ -59,18 +58,12 @@ func parseDescriptor(v value) (int, error) {
 	return int(fd), nil
 }
 
-// Secret names a variable, and the hosts that may get its value.
-type Secret struct {
-	Name  string
-	Hosts []string
-}
-
 // parseSecrets takes NAME=HOST,HOST, and several of those with commas between.
 // No error quotes the text, where a user may have put the value itself.
-func parseSecrets(v value) (secrets []Secret, err error) {
+func parseSecrets(v value) (secrets []sandbox.Secret, err error) {
 	for _, item := range items(v.text) {
 		if name, host, ok := strings.Cut(item, "="); ok {
-			secrets, item = append(secrets, Secret{Name: strings.TrimSpace(name)}), strings.TrimSpace(host)
+			secrets, item = append(secrets, sandbox.Secret{Name: strings.TrimSpace(name)}), strings.TrimSpace(host)
 		}
 		if len(secrets) == 0 {
 			break

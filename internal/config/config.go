@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/sandbox"
 )
 
 // Config holds every setting, whichever command asked for it.
@@ -58,13 +59,13 @@ type Config struct {
 	Profile                                    string
 	AllowWrite, DenyWrite, DenyRead, AllowRead []string
 	UnsetEnv                                   []string
-	Publish                                    []Published
+	Publish                                    []sandbox.Port
 	Control                                    string
 	ControlFD                                  int // 0 for none
 	Ask                                        bool
 	AskTimeout                                 time.Duration
 
-	Secrets       []Secret
+	Secrets       []sandbox.Secret
 	CACert, CAKey string
 
 	// Files are the config and the lists that were read.

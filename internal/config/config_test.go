@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/sandbox"
 )
 
 // An input is everything that one invocation gives to Load. Its config, if
@@ -275,7 +276,7 @@ func TestFilesThatWereRead(t *testing.T) {
 func TestPublishedPorts(t *testing.T) {
 	got, err := input{config: "publish: [3000]", args: words("--publish 8080:80,9")}.load(t)
 	must(t, err)
-	if want := []Published{{3000, 3000}, {8080, 80}, {9, 9}}; !reflect.DeepEqual(got.Publish, want) {
+	if want := []sandbox.Port{{Host: 3000, Inside: 3000}, {Host: 8080, Inside: 80}, {Host: 9, Inside: 9}}; !reflect.DeepEqual(got.Publish, want) {
 		t.Errorf("got %v", got.Publish)
 	}
 	for _, bad := range []string{"", "0", "80:", "1:2:3", "70000", "localhost:80"} {

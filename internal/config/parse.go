@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/postern/postern/internal/backend/modes"
 )
 
 // A synthetic range needs room for a run's names, and must not cover a large
@@ -100,11 +102,9 @@ func parseSyntheticRange(v value) (netip.Prefix, error) {
 	return p, err
 }
 
-func modeNames() []string { return []string{"auto", "netns", "slirp", "seccomp", "proxy", "off"} }
-
 func parseModes(values []value) ([]string, error) {
-	known := modeNames()
-	var modes []string
+	known := modes.Known()
+	var names []string
 	for _, v := range values {
 		for _, item := range items(v.text) {
 			mode := strings.ToLower(item)
@@ -112,13 +112,13 @@ func parseModes(values []value) ([]string, error) {
 				return nil, v.errorf("unknown mode %s; did you mean %q? The modes are %s",
 					show(item), nearest(mode, known), strings.Join(known, ", "))
 			}
-			modes = append(modes, mode)
+			names = append(names, mode)
 		}
 	}
-	if len(modes) == 0 {
+	if len(names) == 0 {
 		return nil, values[0].errorf("want at least one of %s", strings.Join(known, ", "))
 	}
-	return modes, nil
+	return names, nil
 }
 
 func joinItems(values []value) (*string, error) {

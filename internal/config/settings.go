@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/postern/postern/internal/backend/modes"
+	"github.com/postern/postern/sandbox"
 )
 
 // Scope is a set of commands.
@@ -96,7 +99,7 @@ func settings() []setting {
 			"also print the mode and what is allowed",
 			one(parseBool, func(c *Config) *bool { return &c.Verbose })},
 		{"mode", Run, list, "auto",
-			"use the first mode in `LIST` that works here: " + strings.Join(modeNames(), ", "),
+			"use the first mode in `LIST` that works here: " + strings.Join(modes.Known(), ", "),
 			all(parseModes, func(c *Config) *[]string { return &c.Mode })},
 		{"setup_timeout", Run, single, "5s",
 			"give up if the command is not confined within `DURATION`",
@@ -133,7 +136,7 @@ func settings() []setting {
 			each(parsePatterns, func(c *Config) *[]string { return &c.UnsetEnv })},
 		{"secret", Run, ruleList, "",
 			"give the command a placeholder for a variable, and swap its value into requests to the hosts: `NAME=HOST[,HOST]` (repeatable)",
-			each(parseSecrets, func(c *Config) *[]Secret { return &c.Secrets })},
+			each(parseSecrets, func(c *Config) *[]sandbox.Secret { return &c.Secrets })},
 		{"ca_cert", Serve, onePath, "",
 			"inspect the hosts of request rules with the CA whose certificate is in `FILE`",
 			one(parseOptionalPath, func(c *Config) *string { return &c.CACert })},
@@ -142,7 +145,7 @@ func settings() []setting {
 			one(parseOptionalPath, func(c *Config) *string { return &c.CAKey })},
 		{"publish", Run, portList, "",
 			"make the command's server at `[HOSTPORT:]PORT` reachable on the host's loopback (repeatable, commas too)",
-			each(parsePublished, func(c *Config) *[]Published { return &c.Publish })},
+			each(parsePublished, func(c *Config) *[]sandbox.Port { return &c.Publish })},
 		{"control", Run, onePath, "",
 			"take commands and send events on a new Unix socket at `PATH`",
 			one(parseOptionalPath, func(c *Config) *string { return &c.Control })},

@@ -18,7 +18,7 @@ func (s *Server) allow(rules []string) (warnings []string, err error) {
 	var denies []string
 	err = s.cmd.UpdatePolicy(func(p *sandbox.Policy) error {
 		p.Allow = with(p.Allow, rules...)
-		added, configured := setOf(rules), setOf(s.cmd.Policy.Deny)
+		added, configured := setOf(rules), setOf(s.firstDenies)
 		p.Deny = slices.DeleteFunc(p.Deny, func(deny string) bool { return added[key(deny)] && !configured[key(deny)] })
 		denies = p.Deny
 		return nil

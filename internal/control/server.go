@@ -19,11 +19,12 @@ var errOver = errors.New("the command is not running")
 // Server is the control side of one run. Perhaps make it the Cmd's Ask; call
 // Started after a successful Start, and Close when the journal has ended.
 type Server struct {
-	cmd        *sandbox.Cmd
-	journal    *event.Journal
-	started    chan struct{}
-	closed     chan struct{}
-	stopSocket func() // nil unless it listens
+	cmd         *sandbox.Cmd
+	journal     *event.Journal
+	firstDenies []string // those that the run starts with, which no request lifts
+	started     chan struct{}
+	closed      chan struct{}
+	stopSocket  func() // nil unless it listens
 
 	// serial is held from a request to its reply. It comes before the Cmd's locks.
 	serial sync.Mutex
@@ -43,9 +44,11 @@ type client struct {
 	out  *event.Outbox
 }
 
-// NewServer returns a server for cmd, which records in journal. It has no channel yet.
+// NewServer returns a server for cmd, which has its policy and records in journal.
+// It has no channel yet.
 func NewServer(cmd *sandbox.Cmd, journal *event.Journal) *Server {
 	s := &Server{cmd: cmd, journal: journal, started: make(chan struct{}), closed: make(chan struct{}), clients: map[*client]bool{}}
+	s.firstDenies = cmd.CurrentPolicy().Deny
 	journal.Subscribe(s.take)
 	return s
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/postern/postern/internal/backend/modes"
+	"github.com/postern/postern/internal/backend/step"
 	"github.com/postern/postern/internal/host"
 	"github.com/postern/postern/sandbox"
 )
@@ -13,8 +15,6 @@ import (
 // trialGrace is how long past the deadline a trial command that was confined
 // in time may take to end.
 const trialGrace = time.Second
-
-var enforcing = []sandbox.Mode{sandbox.NetNS, sandbox.Slirp, sandbox.Seccomp}
 
 // Mode is the outcome of trying one enforcing mode.
 type Mode struct {
@@ -48,29 +48,35 @@ func (o outcome) failure(mode sandbox.Mode) (sandbox.Attempt, bool) {
 // settles reports whether trying mode alone would show nothing new.
 func (o outcome) settles(mode sandbox.Mode) bool {
 	a, failed := o.failure(mode)
-	return o.proven == mode || failed && !onlyCaptureFailed(a)
+	return o.proven == mode || failed && step.Name(a.Step) != step.NFTables // it may yet work without capture
 }
 
 // tryModes runs "auto" as run would, and then each mode that it left open.
-func tryModes(ctx context.Context, o Options, facts host.Facts) (auto sandbox.Mode, modes []Mode) {
+func tryModes(ctx context.Context, o Options, facts host.Facts) (auto sandbox.Mode, tried []Mode) {
 	first := try(ctx, o.Trial, sandbox.Auto, time.Until(o.Deadline))
-	for i, mode := range enforcing {
+	enforcing := modes.Enforcing()
+	for i, name := range enforcing {
+		mode := sandbox.Mode(name)
 		result := first
 		if !first.settles(mode) {
 			limit := time.Until(o.Deadline)
-			if slices.ContainsFunc(enforcing[i+1:], func(next sandbox.Mode) bool { return !first.settles(next) }) {
+			if slices.ContainsFunc(enforcing[i+1:], func(next string) bool { return !first.settles(sandbox.Mode(next)) }) {
 				limit = limit * 2 / 3 // a stall leaves time for the others
 			}
 			result = try(ctx, o.Trial, mode, limit)
 		}
 		m := Mode{Mode: mode, Works: result.proven == mode, Fixes: []string{}}
 		if a, failed := result.failure(mode); failed {
-			cause, fixes := explain(facts, a)
-			m.Uncaptured, m.Step, m.Error, m.Cause, m.Fixes = m.Works, a.Step, a.Err.Error(), cause, append(m.Fixes, fixes...)
+			cause, fixes := facts.Diagnose([]host.Failure{{Step: step.Name(a.Step), Err: a.Err}})
+			m.Uncaptured = m.Works
+			m.Step = a.Step
+			m.Error = a.Err.Error()
+			m.Cause = cause
+			m.Fixes = append(m.Fixes, fixes...)
 		}
-		modes = append(modes, m)
+		tried = append(tried, m)
 	}
-	return first.proven, modes
+	return first.proven, tried
 }
 
 func try(ctx context.Context, trial []string, mode sandbox.Mode, limit time.Duration) outcome {

@@ -7,15 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/postern/postern/internal/child"
+	"github.com/postern/postern/internal/backend/step"
 	"github.com/postern/postern/internal/program"
 )
-
-// Failure is a step at which a mode failed.
-type Failure struct {
-	Step child.Step
-	Err  error
-}
 
 func (f Failure) is(errnos ...unix.Errno) bool {
 	return slices.ContainsFunc(errnos, func(errno unix.Errno) bool { return errors.Is(f.Err, errno) })
@@ -76,30 +70,30 @@ func (f Facts) explain(failure Failure) finding {
 // explainStep knows what each step needs of the host.
 func (f Facts) explainStep(failure Failure) finding {
 	switch failure.Step {
-	case child.StepNamespaces:
+	case step.Namespaces:
 		return f.explainNamespaces(failure)
-	case child.StepMounts, child.StepLoopback:
+	case step.Mounts, step.Loopback:
 		return f.explainCapabilities(failure)
-	case child.StepNFTables:
+	case step.NFTables:
 		return f.explainNFTables(failure)
-	case child.StepIPTables:
+	case step.IPTables:
 		return f.explainIPTables(failure)
-	case child.StepSlirp:
+	case step.Slirp:
 		return f.explainSlirp(failure)
-	case child.StepFileRules:
+	case step.FileRules:
 		return f.explainFileRules(failure)
-	case child.StepLandlock:
+	case step.Landlock:
 		return f.explainLandlock(failure)
-	case child.StepFilter, child.StepRestrict:
+	case step.Filter, step.Restrict:
 		return f.explainFilter(failure)
-	case child.StepProof:
+	case step.Proof:
 		return f.explainProof(failure)
 	}
 	return finding{}
 }
 
 // mountSteps are the steps that mount something.
-var mountSteps = []child.Step{child.StepMounts, child.StepProc, child.StepFiles, child.StepSockets, child.StepKernel, child.StepFileRules}
+var mountSteps = []step.Name{step.Mounts, step.Proc, step.Files, step.Sockets, step.Kernel, step.FileRules}
 
 // explainRefusal names whatever confines this process, since that can refuse any
 // step. Filters answer EPERM as a rule, so EACCES points to AppArmor.
@@ -184,7 +178,7 @@ func (f Facts) explainCapabilities(failure Failure) finding {
 		return found
 	}
 	switch {
-	case f.Seccomp && failure.likeAFilter() && failure.Step == child.StepMounts:
+	case f.Seccomp && failure.likeAFilter() && failure.Step == step.Mounts:
 		return f.filterRefusesNamespaces()
 	case f.Seccomp && (failure.likeAFilter() || failure.stalled()):
 		return finding{cause: f.outerSandbox()}
@@ -220,7 +214,7 @@ func (f Facts) explainFilter(failure Failure) finding {
 		}
 	case failure.is(unix.EBUSY):
 		return finding{cause: supervisorTaken}
-	case failure.Step == child.StepFilter && failure.is(unix.EINVAL) && !f.Seccomp:
+	case failure.Step == step.Filter && failure.is(unix.EINVAL) && !f.Seccomp:
 		return finding{"the kernel has no seccomp user notification", "for mode seccomp: use Linux 5.13 or later, built with CONFIG_SECCOMP_FILTER"}
 	case f.Seccomp && (failure.likeAFilter() || failure.stalled()):
 		return finding{f.outerSandbox(), "for any enforcing mode: have the outer seccomp profile allow seccomp, prctl and capset"}
@@ -230,7 +224,7 @@ func (f Facts) explainFilter(failure Failure) finding {
 
 func explainMissing(failure Failure) finding {
 	name := "slirp4netns"
-	if failure.Step == child.StepIPTables {
+	if failure.Step == step.IPTables {
 		name = "iptables"
 	}
 	return finding{name + ", which mode slirp needs, is missing", "for mode slirp: install " + name}

@@ -10,19 +10,19 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/postern/postern/internal/child"
+	"github.com/postern/postern/internal/backend/step"
 	"github.com/postern/postern/internal/program"
 	"github.com/postern/postern/internal/proof"
 )
 
 func TestCausesNeedEvidence(t *testing.T) {
-	const clone, mounts = child.StepNamespaces, child.StepMounts
+	const clone, mounts = step.Namespaces, step.Mounts
 	noLimit := []string{"user.max_user_namespaces"}
 	noTable := errors.New("ip6tables-legacy-restore: unable to initialize table 'filter'")
 	for _, c := range []struct {
 		name          string
 		facts         Facts
-		step          child.Step
+		step          step.Name
 		err           error
 		cause, remedy string // parts of them; "" demands none
 	}{
@@ -31,25 +31,25 @@ func TestCausesNeedEvidence(t *testing.T) {
 		{"nor is POSTERN_ACTIVE", Facts{OuterPostern: "seccomp"}, clone, unix.EPERM, "", ""},
 		{"a filter does not run out of memory", Facts{Seccomp: true}, clone, unix.ENOMEM, "", ""},
 		{"a limit does not give EPERM", Facts{ZeroSysctls: noLimit}, clone, unix.EPERM, "", ""},
-		{"nftables without memory", Facts{}, child.StepNFTables, unix.ENOMEM, "", ""},
+		{"nftables without memory", Facts{}, step.NFTables, unix.ENOMEM, "", ""},
 		{"a slow machine", Facts{GVisor: true}, clone, context.DeadlineExceeded, "", "--setup-timeout"},
-		{"Yama at 1 spares a parent", Facts{PtraceScope: 1}, child.StepProof, proof.ErrUnreadable, "", ""},
-		{"Yama at 2 spares CAP_SYS_PTRACE", Facts{PtraceScope: 2, mayTrace: true}, child.StepProof, proof.ErrUnreadable, "", ""},
-		{"Yama breaks no other proof", Facts{PtraceScope: 3}, child.StepProof, errors.New("a canary got through"), "", ""},
-		{"a module does not kill iptables", Facts{unloadedTables: []string{"ip_tables"}}, child.StepIPTables, errors.New("killed"), "", ""},
-		{"a missing path is not Landlock's fault", Facts{}, child.StepFileRules, os.NewSyscallError("landlock_add_rule", unix.ENOENT), "", ""},
+		{"Yama at 1 spares a parent", Facts{PtraceScope: 1}, step.Proof, proof.ErrUnreadable, "", ""},
+		{"Yama at 2 spares CAP_SYS_PTRACE", Facts{PtraceScope: 2, mayTrace: true}, step.Proof, proof.ErrUnreadable, "", ""},
+		{"Yama breaks no other proof", Facts{PtraceScope: 3}, step.Proof, errors.New("a canary got through"), "", ""},
+		{"a module does not kill iptables", Facts{unloadedTables: []string{"ip_tables"}}, step.IPTables, errors.New("killed"), "", ""},
+		{"a missing path is not Landlock's fault", Facts{}, step.FileRules, os.NewSyscallError("landlock_add_rule", unix.ENOENT), "", ""},
 
-		{"Yama at 2", Facts{PtraceScope: 2}, child.StepProof, proof.ErrUnreadable, "ptrace_scope is 2", "ptrace_scope=1"},
-		{"Yama at 3", Facts{PtraceScope: 3, mayTrace: true}, child.StepProof, proof.ErrUnreadable, "ptrace_scope is 3", "reboot"},
-		{"no ptrace rule", Facts{AppArmorProfile: "ci"}, child.StepProof, proof.ErrUnreadable, "profile ci", "ptrace peer=ci,"},
-		{"AppArmor at any step", Facts{AppArmorProfile: "ci", Seccomp: true}, child.StepListeners, unix.EACCES, "profile ci", "DENIED"},
+		{"Yama at 2", Facts{PtraceScope: 2}, step.Proof, proof.ErrUnreadable, "ptrace_scope is 2", "ptrace_scope=1"},
+		{"Yama at 3", Facts{PtraceScope: 3, mayTrace: true}, step.Proof, proof.ErrUnreadable, "ptrace_scope is 3", "reboot"},
+		{"no ptrace rule", Facts{AppArmorProfile: "ci"}, step.Proof, proof.ErrUnreadable, "profile ci", "ptrace peer=ci,"},
+		{"AppArmor at any step", Facts{AppArmorProfile: "ci", Seccomp: true}, step.Listeners, unix.EACCES, "profile ci", "DENIED"},
 		{"Docker's profile denies mounts", Facts{AppArmorProfile: "docker-default"}, mounts, unix.EACCES, "docker-default", "apparmor=unconfined"},
-		{"ip6_tables", Facts{unloadedTables: []string{"ip6_tables"}}, child.StepIPTables, noTable, "ip6_tables is not loaded", "modprobe -a ip_tables"},
-		{"modules switched off", Facts{ModulesDisabled: true}, child.StepNFTables, unix.EOPNOTSUPP, "modules_disabled is 1", "modules-load.d"},
-		{"kernel upgraded", Facts{Kernel: "6.1.0", modulesGone: true}, child.StepNFTables, unix.ENOENT, "/lib/modules/6.1.0", "reboot"},
-		{"a container has no modules", Facts{Container: "docker", modulesGone: true}, child.StepNFTables, unix.ENOENT, "no nftables", "on the host: modprobe"},
-		{"file rules on an old kernel", Facts{}, child.StepFileRules, os.NewSyscallError("landlock_create_ruleset", unix.ENOSYS), "has no Landlock", "5.13"},
-		{"a filter without open_tree", Facts{Seccomp: true}, child.StepFileRules, os.NewSyscallError("open_tree", unix.EPERM), "filter", "open_tree, move_mount, mount_setattr"},
+		{"ip6_tables", Facts{unloadedTables: []string{"ip6_tables"}}, step.IPTables, noTable, "ip6_tables is not loaded", "modprobe -a ip_tables"},
+		{"modules switched off", Facts{ModulesDisabled: true}, step.NFTables, unix.EOPNOTSUPP, "modules_disabled is 1", "modules-load.d"},
+		{"kernel upgraded", Facts{Kernel: "6.1.0", modulesGone: true}, step.NFTables, unix.ENOENT, "/lib/modules/6.1.0", "reboot"},
+		{"a container has no modules", Facts{Container: "docker", modulesGone: true}, step.NFTables, unix.ENOENT, "no nftables", "on the host: modprobe"},
+		{"file rules on an old kernel", Facts{}, step.FileRules, os.NewSyscallError("landlock_create_ruleset", unix.ENOSYS), "has no Landlock", "5.13"},
+		{"a filter without open_tree", Facts{Seccomp: true}, step.FileRules, os.NewSyscallError("open_tree", unix.EPERM), "filter", "open_tree, move_mount, mount_setattr"},
 		{"a filter without mount", Facts{Seccomp: true}, mounts, unix.EPERM, "filter", "--security-opt seccomp=contrib/docker/seccomp.json"},
 		{"limit", Facts{ZeroSysctls: noLimit, Seccomp: true}, clone, unix.ENOSPC, "max_user_namespaces is 0", "=15000"},
 		{"Debian's switch", Facts{ZeroSysctls: []string{"kernel.unprivileged_userns_clone"}}, clone, unix.EPERM, "switched off", "_clone=1"},
@@ -60,15 +60,15 @@ func TestCausesNeedEvidence(t *testing.T) {
 		{"a profile denies mounts", Facts{AppArmorProfile: "ci"}, mounts, unix.EACCES, "profile ci", "that profile"},
 		{"WSL 1", Facts{WSL: 1}, clone, unix.EINVAL, "WSL 1", "--set-version"},
 		{"gVisor", Facts{GVisor: true}, mounts, unix.EPERM, "gVisor", "postern serve"},
-		{"iptables", Facts{}, child.StepIPTables, fmt.Errorf("x %w", program.ErrMissing), "iptables", "install iptables"},
-		{"old kernel", Facts{}, child.StepLandlock, unix.ENOSYS, "has no Landlock", "5.13"},
-		{"Landlock off", Facts{Seccomp: true}, child.StepLandlock, unix.EOPNOTSUPP, "switched off", "lsm="},
-		{"another supervisor", Facts{Seccomp: true}, child.StepFilter, unix.EBUSY, "only one", ""},
-		{"WSL 2's supervisor", Facts{Seccomp: true, WSL: 2}, child.StepFilter, unix.EBUSY, "mirrored networking", "networkingMode=NAT"},
-		{"outer postern in WSL 2", Facts{Seccomp: true, WSL: 2, OuterPostern: "seccomp"}, child.StepFilter, unix.EBUSY, "outer postern", ""},
-		{"outer postern", Facts{Seccomp: true, OuterPostern: "seccomp"}, child.StepFilter, unix.EBUSY, "outer postern", ""},
+		{"iptables", Facts{}, step.IPTables, fmt.Errorf("x %w", program.ErrMissing), "iptables", "install iptables"},
+		{"old kernel", Facts{}, step.Landlock, unix.ENOSYS, "has no Landlock", "5.13"},
+		{"Landlock off", Facts{Seccomp: true}, step.Landlock, unix.EOPNOTSUPP, "switched off", "lsm="},
+		{"another supervisor", Facts{Seccomp: true}, step.Filter, unix.EBUSY, "only one", ""},
+		{"WSL 2's supervisor", Facts{Seccomp: true, WSL: 2}, step.Filter, unix.EBUSY, "mirrored networking", "networkingMode=NAT"},
+		{"outer postern in WSL 2", Facts{Seccomp: true, WSL: 2, OuterPostern: "seccomp"}, step.Filter, unix.EBUSY, "outer postern", ""},
+		{"outer postern", Facts{Seccomp: true, OuterPostern: "seccomp"}, step.Filter, unix.EBUSY, "outer postern", ""},
 	} {
-		cause, remedies := c.facts.Diagnose([]Failure{{c.step, child.Fail(c.step, c.err)}})
+		cause, remedies := c.facts.Diagnose([]Failure{{c.step, step.Fail(c.step, c.err)}})
 		for _, pair := range [][2]string{{cause, c.cause}, {strings.Join(remedies, "\n"), c.remedy}} {
 			if got, want := pair[0], pair[1]; !strings.Contains(got, want) || want == "" && got != "" {
 				t.Errorf("%s: got %q, want %q", c.name, got, want)

@@ -5,6 +5,8 @@ package host
 import (
 	"os"
 	"runtime"
+
+	"github.com/postern/postern/internal/backend/step"
 )
 
 // Facts is what the host shows of itself. The JSON names are those of doctor --json.
@@ -42,6 +44,12 @@ type Facts struct {
 // LandlockForWrites is the first version of Landlock that can limit writes without
 // the help of mounts: earlier ones let any file be truncated.
 const LandlockForWrites = 3
+
+// Failure is a step at which a mode failed.
+type Failure struct {
+	Step step.Name
+	Err  error
+}
 
 // Tun is the state of /dev/net/tun.
 type Tun string

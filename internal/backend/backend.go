@@ -1,0 +1,126 @@
+// Package backend is the seam between a run and the ways to confine a command.
+//
+// A [Backend] takes a [Spec] and returns a proven [Wall]. It knows nothing of the
+// run that asks, and the run knows it only by its [Abilities]. Each back end is a
+// folder here and a line in package modes.
+package backend
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/account"
+	"github.com/postern/postern/internal/backend/step"
+	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/filerules"
+	"github.com/postern/postern/proxy"
+)
+
+// Backend is one way to confine a command.
+type Backend struct {
+	Mode string // the name that users give
+	Abilities
+	// Loss says what a user who ends up here does not get.
+	Loss string
+	// Behind is empty for a mode's first back end. A last resort names the mode that
+	// is tried before it, if the user has listed that one next.
+	Behind string
+	// Build returns a proven wall, and otherwise leaves nothing behind. After a
+	// *[step.Failure] or [ErrSkipped] the next back end is tried; any other error
+	// ends the run. ctx bounds the set-up only.
+	Build func(ctx context.Context, spec *Spec) (Wall, error)
+}
+
+// Abilities say what a back end can do.
+type Abilities struct {
+	Filters     bool // the command has a proxy, which applies the rules
+	Enforces    bool // it cannot go round that proxy
+	Captures    bool // it reaches the proxy without being told to
+	Datagrams   bool // udp:// rules work
+	Mounts      bool // it can be shown other files than the host's
+	OwnLoopback bool // its servers are apart from the host's
+}
+
+// Spec is what to confine, in terms that mean the same on every system.
+type Spec struct {
+	// Proxy is nil unless the back end filters. The wall gives it listeners, and
+	// the caller closes it.
+	Proxy *proxy.Server
+	Rules *allowlist.List
+	// Unlisted is set if what no rule lists must reach the proxy too, as in an audit.
+	Unlisted bool
+
+	Streams []*os.File       // the command's descriptors, from 0 up; a nil one stays closed
+	Env     []string         // the command's, before it is pointed at the proxy
+	Account *account.Account // nil unless the user changes
+	Sockets []string         // the host's Unix sockets that stay usable, as absolute paths
+
+	Files filerules.Rules
+	Dir   string // the absolute working directory, if there are file rules
+	// Replaced holds the contents that files have for the command, given Mounts.
+	Replaced map[string]string
+	// Secret is the real path of a file that seems empty under all its names, given Mounts.
+	Secret string
+
+	Earlier []Attempt         // the back ends that have failed in this run
+	Warn    func(text string) // prints a line for the user, at any time
+}
+
+// Attempt is a back end that did not prove itself.
+type Attempt struct {
+	Mode    string
+	Failure *step.Failure
+}
+
+// Wall is a place that is ready for one command. Call Start and, if that
+// succeeds, Wait. In between, any goroutine may call the rest.
+type Wall interface {
+	Site() Site
+	// Start runs the command. If it fails, nothing is left to clean up.
+	Start(ctx context.Context, c Command) error
+	// Signal is told whether this process caught sig, and so perhaps the command too.
+	Signal(sig syscall.Signal, caught bool) error
+	Kill()
+	// Widen has the wall bring the proxy all that new rules may allow. What they no
+	// longer allow may still come, and the gate refuses it.
+	Widen(rules *allowlist.List, unlisted bool) error
+	// Dial connects to a server of the command's, at an address on its loopback.
+	Dial(to netip.AddrPort) (*net.TCPConn, error)
+	// Wait returns when the command has ended and the wall is taken down.
+	Wait() Status
+}
+
+// Site is what the command and the user must be told of a wall.
+type Site struct {
+	Door    netip.AddrPort // the proxy's port, as the command reaches it
+	Env     []string       // variables that the command needs here
+	WaysOut []event.WayOut
+	Caveat  string // something that will not work here, or ""
+}
+
+// Command is what to run.
+type Command struct {
+	Path      string
+	Args, Env []string
+	Dir       string
+	// JobControl lets the command have the terminal at its standard input.
+	JobControl bool
+}
+
+// Status is how a command ended.
+type Status struct {
+	Code   int            // its own, or 128 plus Signal
+	Signal syscall.Signal // 0 unless one ended it
+}
+
+// StatusOf translates the system's status.
+func StatusOf(s syscall.WaitStatus) Status {
+	if s.Signaled() {
+		return Status{Code: 128 + int(s.Signal()), Signal: s.Signal()}
+	}
+	return Status{Code: s.ExitStatus()}
+}

@@ -1,0 +1,107 @@
+package confined
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/postern/postern/internal/account"
+	"github.com/postern/postern/internal/backend"
+	"github.com/postern/postern/internal/child"
+	"github.com/postern/postern/internal/command"
+	"github.com/postern/postern/internal/filerules"
+	"github.com/postern/postern/internal/mounts"
+	"github.com/postern/postern/internal/placeholder"
+)
+
+// Files is the file rules, resolved, with what they need on the host: placeholders
+// and a scratch directory. A janitor removes those even if postern is killed.
+type Files struct {
+	Plan    *filerules.Plan // nil if there are no rules
+	janitor *child.Janitor
+}
+
+// PrepareFiles returns an error that no other back end would avoid.
+func PrepareFiles(ctx context.Context, spec *backend.Spec) (*Files, error) {
+	if spec.Files.Empty() {
+		return &Files{}, nil
+	}
+	return backend.Await(ctx, "resolving the file rules", func() (*Files, error) { return prepareFiles(spec) }, (*Files).Close)
+}
+
+func prepareFiles(spec *backend.Spec) (*Files, error) {
+	aliases, err := mounts.Aliases()
+	if err != nil {
+		return nil, err
+	}
+	rules := spec.Files
+	rules.Sockets = slices.DeleteFunc(slices.Clone(keptSockets(spec)), func(path string) bool { return !filepath.IsAbs(path) })
+	plan, err := rules.Plan(spec.Dir, aliases)
+	if err != nil {
+		return nil, err
+	}
+
+	held, err := holdPlaces(plan, cmp.Or(command.Env(spec.Env).Get("HOME"), os.Getenv("HOME")))
+	if err != nil {
+		return nil, fmt.Errorf("cannot hold the place of a denied path: %w", err)
+	}
+	var scratchErr error
+	if plan.LimitWrites {
+		scratchErr = makeScratch(plan, spec.Account)
+	}
+	janitor, err := child.StartJanitor(held, plan.Scratch)
+	if err != nil {
+		return nil, err
+	}
+	if scratchErr != nil {
+		janitor.Finish()
+		return nil, fmt.Errorf("cannot make the private temporary directory: %w", scratchErr)
+	}
+	// A pin on the way to a path that needed no placeholder has nothing to hold.
+	plan.Pinned = slices.DeleteFunc(plan.Pinned, func(path string) bool {
+		_, err := os.Lstat(path)
+		return err != nil
+	})
+	return &Files{Plan: plan, janitor: janitor}, nil
+}
+
+func holdPlaces(plan *filerules.Plan, home string) (held placeholder.Held, err error) {
+	home, _ = filepath.EvalSymlinks(home)
+	for _, path := range slices.Concat(plan.ReadOnly, plan.Hidden) {
+		if err := held.Hold(path, home, slices.Contains(plan.Files, path)); err != nil {
+			held.Release()
+			return nil, err
+		}
+	}
+	return held, nil
+}
+
+func makeScratch(plan *filerules.Plan, owner *account.Account) (err error) {
+	if plan.Scratch, err = filerules.MakeTemp(); err != nil {
+		return err
+	}
+	err = errors.Join(os.Mkdir(plan.Temp(), 0o700), os.WriteFile(plan.Canary(), nil, 0o600))
+	if owner != nil && err == nil {
+		err = errors.Join(os.Chmod(plan.Scratch, 0o711), os.Chown(plan.Temp(), int(owner.UID), int(owner.GID)))
+	}
+	return err
+}
+
+// env points the command at its private temporary directory, if it has one.
+func (f *Files) env() []string {
+	if f.Plan == nil || !f.Plan.LimitWrites {
+		return nil
+	}
+	return []string{"TMPDIR=" + f.Plan.Temp()}
+}
+
+// Close removes what was made on the host. No command may be running.
+func (f *Files) Close() {
+	if f.janitor != nil {
+		f.janitor.Finish()
+	}
+}

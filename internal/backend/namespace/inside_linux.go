@@ -1,0 +1,64 @@
+package namespace
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/backend"
+	"github.com/postern/postern/internal/child"
+)
+
+func (w *wall) Widen(list *allowlist.List, unlisted bool) error {
+	bridges, wide := bridgesOf(list)
+	for _, s := range wide {
+		if !slices.ContainsFunc(w.wide, func(had allowlist.Span) bool { return kernelSpan(had) == kernelSpan(s) }) {
+			return errors.New("the rule " + s.Rule.String() + " is too wide to bridge while the command runs; list the ports")
+		}
+	}
+	for _, at := range bridges {
+		if slices.Contains(w.bridges, at) {
+			continue
+		}
+		f, err := w.Process.Listen(at)
+		if err == nil {
+			err = w.serve(child.InPlace, f)
+			f.Close()
+		}
+		noIPv6 := errors.Is(err, unix.EAFNOSUPPORT) || errors.Is(err, unix.EADDRNOTAVAIL)
+		if err != nil && (at.Addr().Is4() || !noIPv6) {
+			return errors.New("cannot bridge a port: " + err.Error())
+		}
+		w.bridges = append(w.bridges, at)
+	}
+	if unlisted || !slices.Equal(list.Addresses(), w.Spec.Rules.Addresses()) {
+		return w.refusals.captureAll()
+	}
+	return nil
+}
+
+func (w *wall) Dial(to netip.AddrPort) (*net.TCPConn, error) {
+	f, err := w.Process.Socket(to)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	sockaddr := child.Sockaddr(to)
+	fd := int(f.Fd())
+	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(backend.DialTimeout.Nanoseconds())))
+	for err = unix.Connect(fd, sockaddr); errors.Is(err, unix.EINTR); {
+		err = unix.Connect(fd, sockaddr)
+	}
+	if err != nil && !errors.Is(err, unix.EISCONN) {
+		return nil, err
+	}
+	conn, err := net.FileConn(f)
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.TCPConn), nil
+}

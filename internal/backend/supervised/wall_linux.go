@@ -1,0 +1,117 @@
+package supervised
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/backend"
+	"github.com/postern/postern/internal/backend/confined"
+	"github.com/postern/postern/internal/backend/step"
+	"github.com/postern/postern/internal/caps"
+	"github.com/postern/postern/internal/child"
+	"github.com/postern/postern/internal/command"
+	"github.com/postern/postern/internal/landlock"
+	"github.com/postern/postern/internal/supervisor"
+)
+
+type wall struct {
+	confined.Base
+	supervisor *supervisor.Supervisor // nil until the init process has started
+}
+
+func build(ctx context.Context, spec *backend.Spec) (_ backend.Wall, err error) {
+	w := &wall{}
+	w.Spec = spec
+	w.Release = w.release
+	if w.Files, err = confined.PrepareFiles(ctx, spec); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			w.Files.Close()
+		}
+	}()
+	// Landlock alone can make no exception inside an allowed path.
+	if plan := w.Files.Plan; plan != nil && len(plan.Exceptions()) > 0 {
+		return nil, step.Fail(step.FileRules, fmt.Errorf("the rule on %s needs a mount namespace, which this mode lacks", plan.Exceptions()[0]))
+	}
+	if w.Process, err = child.Spawn(spec.Streams); err != nil {
+		return nil, err
+	}
+	if err := w.raise(ctx); err != nil {
+		w.Abandon()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *wall) raise(ctx context.Context) error {
+	blueprint, err := w.Blueprint(ctx)
+	if err != nil {
+		return err
+	}
+	defer blueprint.Canaries.Close()
+	// An outer sandbox may refuse datagrams to everyone.
+	if err := blueprint.Canaries.AddUDP(confined.Loopback, w.AllowsDatagram); err != nil && !errors.Is(err, os.ErrPermission) {
+		return step.Fail(step.Proof, err)
+	}
+	hidden, err := blueprint.Sockets.Survey(ctx)
+	if err != nil {
+		return step.Fail(step.Sockets, err)
+	}
+	w.supervisor, err = supervisor.New(supervisor.Options{
+		Proxy: w.Spec.Proxy.Diverted(), Root: w.Process.PID(), Hidden: hidden, Warn: w.Spec.Warn,
+	})
+	if err != nil {
+		return step.Fail(step.Listeners, err)
+	}
+
+	changesUser := w.Spec.Account != nil
+	blueprint.Filter = &child.Filter{
+		Door:          w.supervisor.Door(),
+		SetUID:        changesUser && caps.Effective().Has(unix.CAP_SYS_ADMIN),
+		GuardRemovals: hidden.Removable(),
+	}
+	if changesUser && !blueprint.Filter.SetUID {
+		w.Known.Caveat = "sudo will not work: in mode seccomp it needs postern to have CAP_SYS_ADMIN"
+	}
+	w.Known.Door = w.supervisor.Door()
+	w.Known.Env = append(w.Known.Env, resolverEnv(w.Spec.Env)...)
+
+	return w.Prove(ctx, blueprint, child.Host{
+		Serve:    func(_ child.ListenerKind, calls *os.File) error { return w.supervisor.Serve(calls) },
+		Landlock: func(abi int) { w.supervisor.ConnectsUnix = abi < landlock.ABIUnixSockets },
+	})
+}
+
+// resolverEnv steers glibc, since the resolver files are the host's: its lookups
+// come over TCP, and it tries no search domain.
+func resolverEnv(env command.Env) []string {
+	options := strings.TrimSpace(env.Get("RES_OPTIONS") + " use-vc")
+	return []string{"RES_OPTIONS=" + options, "LOCALDOMAIN=."}
+}
+
+// Widen has nothing to do: the supervisor asks the proxy about each connect.
+func (w *wall) Widen(*allowlist.List, bool) error { return nil }
+
+func (w *wall) Dial(to netip.AddrPort) (*net.TCPConn, error) {
+	at, ok := w.supervisor.Server(to)
+	if !ok {
+		return nil, unix.ECONNREFUSED
+	}
+	return backend.DialHost(at)
+}
+
+func (w *wall) release() {
+	if w.supervisor != nil {
+		w.supervisor.Close()
+	}
+}

@@ -1,0 +1,95 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/hostaddr"
+	"github.com/postern/postern/internal/inspect"
+)
+
+// maxKernelSpans bounds the rules that become listeners and firewall entries.
+const maxKernelSpans = 20_000
+
+// parsedPolicy is a Policy, and what it means.
+type parsedPolicy struct {
+	Policy
+	rules     *allowlist.List
+	inspected []string // the hosts of its request rules
+	unlisted  bool     // what no rule lists is audited or asked about
+}
+
+// with returns a copy of p that also holds rules which are parsed already.
+func (p Policy) with(allow, deny []allowlist.Rule) Policy {
+	join := func(texts []string, rules []allowlist.Rule) []string {
+		texts = slices.Grow(slices.Clone(texts), len(rules))
+		for _, rule := range rules {
+			texts = append(texts, rule.String())
+		}
+		return texts
+	}
+	p.Allow = join(p.Allow, allow)
+	p.Deny = join(p.Deny, deny)
+	return p
+}
+
+func (p Policy) clone() Policy { return p.with(nil, nil) }
+
+// parsePolicy parses p, and adds rules that need no parsing. asks says that the Cmd has an Ask.
+func parsePolicy(p Policy, allow, deny []allowlist.Rule, asks bool) (_ *parsedPolicy, err error) {
+	if asks && p.Audit {
+		return nil, errors.New("--ask and --audit exclude each other")
+	}
+	parsed := &parsedPolicy{Policy: p.with(allow, deny), unlisted: p.Audit || asks}
+	if allow, err = parseRules(p.Allow, allow); err != nil {
+		return nil, err
+	}
+	if deny, err = parseRules(p.Deny, deny); err != nil {
+		return nil, err
+	}
+	parsed.inspected = inspect.Hosts(allow, deny)
+	parsed.rules = allowlist.New(allowlist.Options{
+		Allow: allow, Deny: deny, AllowPrivate: p.AllowPrivate, Unlisted: parsed.unlisted, Own: hostaddr.Own,
+	})
+	if spans := parsed.rules.KernelSpans(); spans > maxKernelSpans {
+		return nil, fmt.Errorf("the rules for loopback and datagrams need %d entries in the kernel, and the limit is %d; join them into ranges", spans, maxKernelSpans)
+	}
+	return parsed, nil
+}
+
+// parseRules returns the texts as rules, followed by more.
+func parseRules(texts []string, more []allowlist.Rule) (rules []allowlist.Rule, err error) {
+	if len(texts) == 0 {
+		return more, nil
+	}
+	rules = make([]allowlist.Rule, len(texts), len(texts)+len(more))
+	for i, text := range texts {
+		if rules[i], err = allowlist.ParseRule(text); err != nil {
+			return nil, err
+		}
+	}
+	return append(rules, more...), nil
+}
+
+// sameDatagrams compares the udp:// rules, and the denies that bear on them.
+func sameDatagrams(a, b *allowlist.List) bool {
+	return maps.Equal(datagramSpans(a), datagramSpans(b))
+}
+
+func datagramSpans(l *allowlist.List) map[allowlist.Span]bool {
+	spans := map[allowlist.Span]bool{}
+	table := l.Datagrams()
+	for _, s := range table {
+		overlapsIt := func(allow allowlist.Span) bool {
+			return allow.Allowed && allow.Prefix.Overlaps(s.Prefix) && allow.First <= s.Last && s.First <= allow.Last
+		}
+		if s.Rule.String() != "" && slices.ContainsFunc(table, overlapsIt) {
+			s.Rule = allowlist.Rule{} // how it is spelt makes no difference
+			spans[s] = true
+		}
+	}
+	return spans
+}

@@ -1,0 +1,55 @@
+package sandbox
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/backend"
+	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/proxy"
+)
+
+// proxySettings are the same for every attempt of a run.
+type proxySettings struct {
+	options proxy.Options
+	journal *event.Journal
+}
+
+// mutedProxy denies everything and reports nothing until it is opened, so that
+// the proof's probes reach nowhere and are not taken for the command's.
+type mutedProxy struct {
+	*proxy.Server
+	opened atomic.Bool
+}
+
+func (s *proxySettings) newProxy(ctx context.Context) (*mutedProxy, error) {
+	p := &mutedProxy{}
+	options := s.options
+	options.Report = func(e event.Event) {
+		if !p.opened.Load() {
+			return
+		}
+		if closed, ok := e.(event.Close); ok && closed.Error != "" {
+			closed.Advice = backend.Advise(closed)
+			e = closed
+		}
+		s.journal.Record(e)
+	}
+	server, err := backend.Await(ctx, "reading the outer proxy's settings, such as Kerberos's files",
+		func() (*proxy.Server, error) { return proxy.New(options) }, (*proxy.Server).Close)
+	p.Server = server
+	return p, err
+}
+
+func (p *mutedProxy) open(rules *allowlist.List) {
+	p.opened.Store(true)
+	p.SetPolicy(rules)
+}
+
+// close does nothing for a nil proxy.
+func (p *mutedProxy) close() {
+	if p != nil {
+		p.Close()
+	}
+}

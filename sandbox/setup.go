@@ -1,0 +1,154 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/backend"
+	"github.com/postern/postern/internal/command"
+	"github.com/postern/postern/internal/command/streams"
+	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/inspect"
+	"github.com/postern/postern/internal/upstream"
+	"github.com/postern/postern/proxy"
+)
+
+const defaultSetupTimeout = 5 * time.Second
+
+// prepared is what only the start of the command needs.
+type prepared struct {
+	*input
+	authority   *inspect.Authority
+	upstream    upstream.Files // read once for all attempts, since they may be pipes
+	credentials command.PasswordFile
+	// commitSignals hands this process's signals over to the command.
+	commitSignals func()
+}
+
+// setUp checks all of the input, and then builds a wall, all within the deadline.
+func (r *run) setUp(c *Cmd) (*prepared, error) {
+	if len(c.Args) == 0 {
+		return nil, errors.New("no command was given")
+	}
+	parsed, err := parsePolicy(c.Policy, c.AllowRules, c.DenyRules, c.Ask != nil)
+	if err != nil {
+		return nil, err
+	}
+	backends, err := candidates(c.Modes, parsed.rules)
+	if err != nil {
+		return nil, err
+	}
+	events := &eventQueue{deliver: c.OnEvent}
+	r.live = newLivePolicy(r.ctx, parsed, c.Ask != nil)
+	r.undo = append(r.undo, events.running.Wait, r.live.die)
+
+	ctx, cancel := context.WithTimeout(r.ctx, cmp.Or(c.SetupTimeout, defaultSetupTimeout))
+	defer cancel()
+	ready, err := r.prepare(ctx, c, parsed, backends)
+	if err != nil {
+		return nil, err
+	}
+	r.openJournal(c)
+	if c.OnEvent != nil {
+		r.journal.Subscribe(events.add)
+	}
+	if c.StandIn {
+		ready.commitSignals = r.forwardSignals()
+	}
+	r.chosen, err = choose(ctx, backends, r.spec(ready, parsed), r.proxySettings(c, ready))
+	if err != nil {
+		return nil, err
+	}
+	r.undo = append(r.undo, r.chosen.proxy.close)
+	return ready, nil
+}
+
+// prepare reads the host's files, and opens the command's streams and ports.
+func (r *run) prepare(ctx context.Context, c *Cmd, parsed *parsedPolicy, backends []backend.Backend) (_ *prepared, err error) {
+	ready := &prepared{commitSignals: func() {}}
+	ready.input, err = backend.Await(ctx, "looking at the command's files", func() (*input, error) { return readInput(c) }, nil)
+	if err != nil {
+		return nil, err
+	}
+	hosts := slices.Concat(parsed.inspected, ready.secretHosts)
+	ready.authority, err = backend.Await(ctx, "reading the trusted certificates",
+		func() (*inspect.Authority, error) { return inspect.New(hosts, ready.env.Get) }, (*inspect.Authority).Close)
+	if err != nil {
+		return nil, err
+	}
+	r.undo = append(r.undo, ready.authority.Close)
+	if ready.authority.Dir != "" {
+		ready.files.AllowRead = append(ready.files.AllowRead, ready.authority.Dir)
+	}
+	if slices.ContainsFunc(backends, func(b backend.Backend) bool { return b.Filters }) {
+		deadline, _ := ctx.Deadline()
+		if ready.upstream, err = upstream.ReadFiles(c.UpstreamCredentials, c.UpstreamCA, time.Until(deadline)); err != nil {
+			return nil, err
+		}
+		ready.credentials = command.FindPasswordFile(c.UpstreamCredentials)
+	}
+
+	if r.streams, err = streams.Open(c.Stdin, c.Stdout, c.Stderr, ready.credentials.Withhold(c.ExtraFiles)); err != nil {
+		return nil, err
+	}
+	r.undo = append(r.undo, r.streams.Close, r.ports.Close)
+	for _, port := range c.Publish {
+		if err := r.publish(port, parsed.rules); err != nil {
+			return nil, fmt.Errorf("--publish: %w", err)
+		}
+	}
+	return ready, r.ctx.Err()
+}
+
+func (r *run) publish(p Port, rules *allowlist.List) error {
+	if p.Inside == 0 {
+		return errors.New("a port is a number from 1 to 65535")
+	}
+	for _, s := range rules.Loopback() {
+		if s.Last-s.First < backend.MaxBridgedPorts && s.First <= p.Inside && p.Inside <= s.Last {
+			return fmt.Errorf("the rule %s gives port %d to the host, so the command cannot listen there", s.Rule, p.Inside)
+		}
+	}
+	return r.ports.Add(cmp.Or(p.Host, p.Inside), p.Inside)
+}
+
+// openJournal takes the caller's journal, or starts one for Log and Messages.
+func (r *run) openJournal(c *Cmd) {
+	if r.journal = event.JournalOf(r.ctx); r.journal != nil {
+		return
+	}
+	r.journal = event.NewJournal(event.Options{
+		Log:      r.streams.Shared(c.Log),
+		Messages: r.streams.Shared(c.Messages),
+		Quiet:    c.Verbosity <= Quiet,
+		Verbose:  c.Verbosity >= Verbose,
+	})
+	r.endJournal = r.journal.End
+}
+
+func (r *run) spec(ready *prepared, parsed *parsedPolicy) backend.Spec {
+	return backend.Spec{
+		Rules: parsed.rules, Unlisted: parsed.unlisted,
+		Streams: r.streams.Files(), Env: ready.env, Account: ready.account, Sockets: ready.sockets,
+		Files: ready.files, Dir: ready.dir, Replaced: ready.authority.Files, Secret: ready.credentials.Path,
+		Warn: r.journal.Warn,
+	}
+}
+
+func (r *run) proxySettings(c *Cmd, ready *prepared) *proxySettings {
+	options := proxy.Options{
+		Upstream: c.Upstream, NoProxy: c.NoProxy, Env: os.Environ(), UpstreamTimeout: c.UpstreamTimeout,
+		UpstreamCredentials: ready.upstream.Credentials, UpstreamCA: ready.upstream.CA,
+		SyntheticRange: c.SyntheticRange, CA: ready.authority.CA, Secrets: ready.secrets, Avoid: r.ports.Addrs(),
+	}
+	if c.Ask != nil {
+		options.Ask = newAsker(r.live, c.Ask, c.AskTimeout).ask
+	}
+	return &proxySettings{options: options, journal: r.journal}
+}
