@@ -55,7 +55,7 @@ test-real: test-packages
 test-srt: TEST_PROGRAMS := bash:bash curl:curl git:git python3:python3 node:nodejs npm:npm bwrap:bubblewrap socat:socat rg:ripgrep
 test-srt: test-packages
 	npm install --silent --no-audit --no-fund --ignore-scripts --save-exact --prefix $(SRT_DIR) @anthropic-ai/sandbox-runtime@$(SRT_VERSION)
-	CI=1 CGO_ENABLED=0 $(GO) test ./internal/conformance -run '^TestSrtDifferential$$' -bench '^BenchmarkSrt' -benchtime 15x -srt $(SRT_DIR)/node_modules
+	CI=1 CGO_ENABLED=0 $(GO) test ./internal/test/conformance -run '^TestSrtDifferential$$' -bench '^BenchmarkSrt' -benchtime 15x -srt $(SRT_DIR)/node_modules
 
 # Tests look for programs in the system's directories only, so this does too.
 SYSTEM_PATH := /usr/bin:/bin:/usr/local/bin:/usr/sbin:/sbin:/usr/local/sbin
@@ -105,16 +105,16 @@ bin/golangci-lint-$(GOLANGCI_LINT_VERSION):
 
 # With no package argument, go test shows what a passing test prints.
 demo:
-	@cd internal/conformance && CGO_ENABLED=0 $(GO) test -run '^TestDemo$$' -demo
+	@cd internal/test/conformance && CGO_ENABLED=0 $(GO) test -run '^TestDemo$$' -demo
 
 bench: TEST_PROGRAMS := nginx:nginx-light tinyproxy:tinyproxy-bin squid:squid-openssl \
 	bwrap:bubblewrap slirp4netns:slirp4netns iptables:iptables
 bench: test-packages
-	CGO_ENABLED=0 $(GO) test -v -run '^$$' -bench . ./internal/bench $(BENCHFLAGS)
+	CGO_ENABLED=0 $(GO) test -v -run '^$$' -bench . ./internal/test/bench $(BENCHFLAGS)
 
 # make test runs the same tests at a small size.
 stress:
-	CGO_ENABLED=0 $(GO) test -count=1 -v -timeout 20m ./internal/stress -full
+	CGO_ENABLED=0 $(GO) test -count=1 -v -timeout 20m ./internal/test/stress -full
 
 # Each target in turn. A finding lands in the package's testdata/fuzz, as a seed.
 FUZZTIME ?= 1m

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/command/program"
 )
 
 // table is rules in the form that iptables -S prints.

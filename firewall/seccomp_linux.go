@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/postern/postern/internal/seccomp"
+	"github.com/postern/postern/internal/linux/seccomp"
 )
 
 var errNoFilter = errors.New("no system-call filter is known for " + runtime.GOARCH)

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/postern/postern/internal/landlock"
-	"github.com/postern/postern/internal/seccomp"
+	"github.com/postern/postern/internal/linux/landlock"
+	"github.com/postern/postern/internal/linux/seccomp"
 )
 
 // Supervised confines a thread, and all that it starts, with no namespace. The

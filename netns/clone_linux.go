@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/postern/postern/internal/caps"
+	"github.com/postern/postern/internal/linux/caps"
 )
 
 // Set is the namespaces to make besides those for the network and mounts.

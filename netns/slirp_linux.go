@@ -17,7 +17,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/command/program"
 )
 
 // Tap is the name of the device that leads to slirp4netns.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/socks"
+	"github.com/postern/postern/internal/upstream/socks"
 )
 
 func waitUntil(t *testing.T, what string, done func() bool) {

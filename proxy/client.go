@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/postern/postern/internal/backlog"
-	"github.com/postern/postern/internal/socks"
+	"github.com/postern/postern/internal/relay/backlog"
+	"github.com/postern/postern/internal/upstream/socks"
 )
 
 // stream is a connection that can be half-closed.

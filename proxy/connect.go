@@ -6,7 +6,7 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/socks"
+	"github.com/postern/postern/internal/upstream/socks"
 )
 
 const established = "HTTP/1.1 200 Connection established\r\n\r\n"

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/hostaddr"
+	"github.com/postern/postern/internal/policy/hostaddr"
 	"github.com/postern/postern/internal/upstream"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/postern/postern/internal/backlog"
+	"github.com/postern/postern/internal/relay/backlog"
 )
 
 var errCutOff = errors.New("cut off at the end of the run, with bytes undelivered")

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern/postern/internal/backlog"
+	"github.com/postern/postern/internal/relay/backlog"
 )
 
 // sendAndLeave sends more than an origin's buffer takes, and less than the proxy's.

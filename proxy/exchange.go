@@ -17,9 +17,9 @@ import (
 	"github.com/elazarl/goproxy"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/backlog"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/unlogged"
+	"github.com/postern/postern/internal/relay/backlog"
+	"github.com/postern/postern/internal/upstream/unlogged"
 )
 
 // exchange is one HTTP request and its response.

@@ -18,7 +18,7 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/socks"
+	"github.com/postern/postern/internal/upstream/socks"
 )
 
 // statedHoweverSplit returns the hosts in wire, or false if it would not pass.

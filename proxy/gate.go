@@ -12,7 +12,7 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/hostaddr"
+	"github.com/postern/postern/internal/policy/hostaddr"
 	"github.com/postern/postern/internal/upstream"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/postern/postern/internal/socks"
+	"github.com/postern/postern/internal/upstream/socks"
 )
 
 var (

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/postern/postern/internal/upload"
+	"github.com/postern/postern/internal/upstream/upload"
 )
 
 // pooledConn is a connection to an origin that exchanges take turns on.

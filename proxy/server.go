@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/authority"
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/inspect/authority"
 	"github.com/postern/postern/internal/upstream"
 )
 

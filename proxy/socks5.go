@@ -8,8 +8,8 @@ import (
 	"strconv"
 
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/sockerr"
-	"github.com/postern/postern/internal/socks"
+	"github.com/postern/postern/internal/relay/sockerr"
+	"github.com/postern/postern/internal/upstream/socks"
 )
 
 // fields reads a client's small pieces without a system call for each.

@@ -7,7 +7,7 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/postern/postern/internal/unlogged"
+	"github.com/postern/postern/internal/upstream/unlogged"
 )
 
 var errOnlyHTTP1 = errors.New("the origin does not offer HTTP/2")

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/postern/postern/internal/backlog"
+	"github.com/postern/postern/internal/relay/backlog"
 )
 
 // tunnel joins a client to an origin. Each direction runs by itself, and the

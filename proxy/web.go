@@ -15,8 +15,8 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/upload"
 	"github.com/postern/postern/internal/upstream"
+	"github.com/postern/postern/internal/upstream/upload"
 )
 
 // webDoor serves plain and inspected HTTP. It is made at the first such request, and ends

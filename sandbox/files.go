@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/postern/postern/internal/filerules"
+	"github.com/postern/postern/internal/files"
 )
 
 // Profile is a ready set of file rules.
@@ -50,12 +50,12 @@ func (in *input) addFiles(f Files, dir string) (err error) {
 	if in.dir, err = filepath.Abs(dir); err != nil {
 		return err
 	}
-	given := filerules.Rules{
+	given := files.Rules{
 		LimitWrites: f.ReadOnly || len(f.AllowWrite) > 0,
 		AllowWrite:  f.AllowWrite, DenyWrite: f.DenyWrite, DenyWriteFiles: f.DenyWriteFiles,
 		AllowRead: f.AllowRead, DenyRead: f.DenyRead,
 	}
-	in.files, err = given.Resolve(filerules.Place{
+	in.files, err = given.Resolve(files.Place{
 		Profile: string(f.Profile), Program: in.path, Dir: in.dir, Home: cmp.Or(in.env.Get("HOME"), os.Getenv("HOME")),
 		Env: slices.Concat(os.Environ(), in.env),
 	})

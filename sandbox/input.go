@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/postern/postern/internal/account"
 	"github.com/postern/postern/internal/command"
-	"github.com/postern/postern/internal/filerules"
-	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/command/account"
+	"github.com/postern/postern/internal/command/program"
+	"github.com/postern/postern/internal/files"
 	"github.com/postern/postern/proxy"
 )
 
@@ -23,7 +23,7 @@ type input struct {
 	account *account.Account // nil unless the user changes
 	sockets []string
 
-	files filerules.Rules
+	files files.Rules
 	dir   string // absolute, if there are file rules
 
 	secrets     []proxy.Secret

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/hostaddr"
 	"github.com/postern/postern/internal/inspect"
+	"github.com/postern/postern/internal/policy/hostaddr"
 )
 
 // maxKernelSpans bounds the rules that become listeners and firewall entries.

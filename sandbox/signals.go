@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/postern/postern/internal/sigs"
+	"github.com/postern/postern/internal/command/sigs"
 )
 
 // interruptGrace is how long postern goes on waiting, before or after the

@@ -13,7 +13,7 @@ import (
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/hostaddr"
+	"github.com/postern/postern/internal/policy/hostaddr"
 )
 
 func checkCommand() *cobra.Command {

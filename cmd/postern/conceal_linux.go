@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/postern/postern/internal/procs"
+	"github.com/postern/postern/internal/linux/procs"
 	"github.com/postern/postern/sandbox"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/postern/postern/internal/backend/host"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/doctor"
-	"github.com/postern/postern/internal/host"
 	"github.com/postern/postern/internal/upstream"
 )
 

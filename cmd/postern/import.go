@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/postern/postern/internal/importer"
+	"github.com/postern/postern/internal/policy/importer"
 )
 
 func importCommand() *cobra.Command {

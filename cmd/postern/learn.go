@@ -11,7 +11,7 @@ import (
 	"github.com/postern/postern/internal/backend/modes"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/learn"
+	"github.com/postern/postern/internal/policy/learn"
 	"github.com/postern/postern/sandbox"
 )
 

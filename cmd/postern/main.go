@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/postern/postern/internal/command/sigs"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/sigs"
 )
 
 // Exit codes of postern's own.

@@ -14,7 +14,7 @@ import (
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"postern": main}) }
 
 // The scripts need no namespace and open no connection. What does is in
-// internal/conformance.
+// internal/test/conformance.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{Dir: "testdata", Cmds: map[string]func(*testscript.TestScript, bool, []string){
 		// status N PROGRAM [ARG...] runs the program and demands its exit status.

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/postern/postern/internal/config"
-	"github.com/postern/postern/internal/presets"
+	"github.com/postern/postern/internal/policy/presets"
 )
 
 func presetsCommand() *cobra.Command {

@@ -13,10 +13,10 @@ import (
 	"syscall"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/account"
 	"github.com/postern/postern/internal/backend/step"
+	"github.com/postern/postern/internal/command/account"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/filerules"
+	"github.com/postern/postern/internal/files"
 	"github.com/postern/postern/proxy"
 )
 
@@ -59,7 +59,7 @@ type Spec struct {
 	Account *account.Account // nil unless the user changes
 	Sockets []string         // the host's Unix sockets that stay usable, as absolute paths
 
-	Files filerules.Rules
+	Files files.Rules
 	Dir   string // the absolute working directory, if there are file rules
 	// Replaced holds the contents that files have for the command, given Mounts.
 	Replaced map[string]string

@@ -5,9 +5,9 @@ import (
 	"syscall"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/backend/host"
 	"github.com/postern/postern/internal/backend/step"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/host"
 )
 
 // ErrSkipped means that a last resort would not help after what has failed so far.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/postern/postern/internal/envname"
+	"github.com/postern/postern/internal/command/envname"
 )
 
 const (

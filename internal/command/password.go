@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/postern/postern/internal/account"
+	"github.com/postern/postern/internal/command/account"
 )
 
 // PasswordFile is the ordinary file that holds the outer proxy's password. The zero

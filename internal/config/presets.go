@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/postern/postern/internal/presets"
+	"github.com/postern/postern/internal/policy/presets"
 )
 
 // FindPreset returns the preset of that name, or an error that names the nearest.

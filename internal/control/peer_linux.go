@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/postern/postern/internal/procs"
+	"github.com/postern/postern/internal/linux/procs"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/postern/postern/internal/host"
+	"github.com/postern/postern/internal/backend/host"
 	"github.com/postern/postern/sandbox"
 )
 

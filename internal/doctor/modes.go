@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/postern/postern/internal/backend/host"
 	"github.com/postern/postern/internal/backend/modes"
 	"github.com/postern/postern/internal/backend/step"
-	"github.com/postern/postern/internal/host"
 	"github.com/postern/postern/sandbox"
 )
 

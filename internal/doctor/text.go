@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/postern/postern/internal/backend/host"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/host"
 )
 
 // page is text in two columns. What it is given may come from the environment

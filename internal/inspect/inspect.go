@@ -13,10 +13,10 @@ import (
 	"sync"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/authority"
-	"github.com/postern/postern/internal/child"
-	"github.com/postern/postern/internal/filerules"
-	"github.com/postern/postern/internal/trust"
+	"github.com/postern/postern/internal/backend/child"
+	"github.com/postern/postern/internal/files"
+	"github.com/postern/postern/internal/inspect/authority"
+	"github.com/postern/postern/internal/inspect/trust"
 )
 
 // maxHosts bounds the names in the certificate of a run's CA.
@@ -74,7 +74,7 @@ func New(hosts []string, getenv func(string) string) (_ *Authority, err error) {
 }
 
 func (a *Authority) write(getenv func(string) string) (err error) {
-	if a.Dir, err = filerules.MakeTemp(); err != nil {
+	if a.Dir, err = files.MakeTemp(); err != nil {
 		return err
 	}
 	a.remove, err = child.RemoveLater(a.Dir)

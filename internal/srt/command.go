@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/command/program"
 	"github.com/postern/postern/sandbox"
 )
 

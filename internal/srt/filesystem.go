@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/postern/postern/internal/filerules"
+	"github.com/postern/postern/internal/files"
 	"github.com/postern/postern/sandbox"
 )
 
@@ -51,50 +51,50 @@ func (f *filesystem) rules(h Host) (sandbox.Files, error) {
 	if f.disabled {
 		return sandbox.Files{}, nil
 	}
-	files := sandbox.Files{ReadOnly: true}
+	rules := sandbox.Files{ReadOnly: true}
 	allowRead, allowErr := h.expand("allowRead", f.allowRead)
 	denyRead, readErr := h.expand("denyRead", spellings(f.denyRead))
 	denyWrite, writeErr := h.expand("denyWrite", spellings(f.denyWrite))
 	if err := errors.Join(allowErr, readErr, writeErr); err != nil {
-		return files, err
+		return rules, err
 	}
-	files.AllowRead = h.usable("allowRead", allowRead)
-	files.DenyRead = hidden(denyRead)
+	rules.AllowRead = h.usable("allowRead", allowRead)
+	rules.DenyRead = hidden(denyRead)
 
 	for _, entry := range f.allowWrite {
 		if entry = trimSubtree(entry); isGlob(entry) {
 			h.debug("allowWrite: skipped %q: a pattern", entry)
 		} else if path, err := h.absolute(entry); err != nil {
-			return files, fmt.Errorf("filesystem.allowWrite: %w", err)
+			return rules, fmt.Errorf("filesystem.allowWrite: %w", err)
 		} else if !within(path, "/dev") { // srt has a /dev of its own
-			files.AllowWrite = append(files.AllowWrite, h.usable("allowWrite", []string{path})...)
+			rules.AllowWrite = append(rules.AllowWrite, h.usable("allowWrite", []string{path})...)
 		}
 	}
 	// srt brings a writable directory back even from a deny of that very directory.
-	files.DenyRead = slices.DeleteFunc(files.DenyRead, func(path string) bool { return slices.Contains(files.AllowWrite, path) && isDir(path) })
-	files.AllowWrite = append(files.AllowWrite, alwaysWritable(h, files)...)
+	rules.DenyRead = slices.DeleteFunc(rules.DenyRead, func(path string) bool { return slices.Contains(rules.AllowWrite, path) && isDir(path) })
+	rules.AllowWrite = append(rules.AllowWrite, alwaysWritable(h, rules)...)
 
-	files.DenyWrite = slices.Concat(denyWrite, f.protected)
-	if len(files.AllowWrite) == 0 {
-		return files, nil
+	rules.DenyWrite = slices.Concat(denyWrite, f.protected)
+	if len(rules.AllowWrite) == 0 {
+		return rules, nil
 	}
-	s := search{writable: files.AllowWrite}
+	s := search{writable: rules.AllowWrite}
 	guarded := s.mandatory(h.Dir, cmp.Or(f.searchDepth, defaultSearchDepth))
 	// A missing .git is left alone, so that git init and git clone work.
-	git, err := filerules.GitSearch{Dir: h.Dir, Home: h.Home, Env: h.Env, Trees: s.trees, AllowConfig: f.allowGitConfig}.Find()
-	files.DenyWrite = slices.Concat(files.DenyWrite, guarded, git.Paths)
-	files.DenyWriteFiles = git.Configs
-	return files, err
+	git, err := files.GitSearch{Dir: h.Dir, Home: h.Home, Env: h.Env, Trees: s.trees, AllowConfig: f.allowGitConfig}.Find()
+	rules.DenyWrite = slices.Concat(rules.DenyWrite, guarded, git.Paths)
+	rules.DenyWriteFiles = git.Configs
+	return rules, err
 }
 
 // alwaysWritable returns the directories that srt opens unasked, less those that a deny hides.
-func alwaysWritable(h Host, files sandbox.Files) []string {
+func alwaysWritable(h Host, rules sandbox.Files) []string {
 	paths := []string{"/tmp/claude"}
 	if h.Home != "" {
 		for _, name := range []string{".npm/_logs", ".claude/debug"} {
 			path := filepath.Join(h.Home, name)
-			if !slices.ContainsFunc(files.DenyRead, func(denied string) bool {
-				return within(path, denied) && !slices.ContainsFunc(files.AllowRead, func(allowed string) bool {
+			if !slices.ContainsFunc(rules.DenyRead, func(denied string) bool {
+				return within(path, denied) && !slices.ContainsFunc(rules.AllowRead, func(allowed string) bool {
 					return within(allowed, denied) && within(path, allowed)
 				})
 			}) {

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/postern/postern/internal/unlogged"
-	"github.com/postern/postern/internal/upload"
+	"github.com/postern/postern/internal/upstream/unlogged"
+	"github.com/postern/postern/internal/upstream/upload"
 )
 
 // Forwarder sends plain HTTP requests to an HTTP proxy, and logs in there.

@@ -5,7 +5,7 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/postern/postern/internal/socks"
+	"github.com/postern/postern/internal/upstream/socks"
 )
 
 // probeTarget can never resolve (RFC 6761), so a probe goes no further than the proxy.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/envname"
+	"github.com/postern/postern/internal/command/envname"
 )
 
 // Router picks the way to a destination. The zero Router always goes direct.

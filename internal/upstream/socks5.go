@@ -8,7 +8,7 @@ import (
 	"net"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/socks"
+	"github.com/postern/postern/internal/upstream/socks"
 )
 
 // socksConnect sends names unresolved, since only the proxy may know them.

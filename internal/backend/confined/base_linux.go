@@ -11,14 +11,14 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/backend"
+	"github.com/postern/postern/internal/backend/child"
+	"github.com/postern/postern/internal/backend/proof"
 	"github.com/postern/postern/internal/backend/step"
-	"github.com/postern/postern/internal/caps"
-	"github.com/postern/postern/internal/child"
 	"github.com/postern/postern/internal/command"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/mounts"
-	"github.com/postern/postern/internal/proof"
-	"github.com/postern/postern/internal/terminal"
+	"github.com/postern/postern/internal/files/mounts"
+	"github.com/postern/postern/internal/linux/caps"
+	"github.com/postern/postern/internal/linux/terminal"
 )
 
 var (

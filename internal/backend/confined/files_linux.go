@@ -9,19 +9,19 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/postern/postern/internal/account"
 	"github.com/postern/postern/internal/backend"
-	"github.com/postern/postern/internal/child"
+	"github.com/postern/postern/internal/backend/child"
 	"github.com/postern/postern/internal/command"
-	"github.com/postern/postern/internal/filerules"
-	"github.com/postern/postern/internal/mounts"
-	"github.com/postern/postern/internal/placeholder"
+	"github.com/postern/postern/internal/command/account"
+	"github.com/postern/postern/internal/files"
+	"github.com/postern/postern/internal/files/mounts"
+	"github.com/postern/postern/internal/files/placeholder"
 )
 
 // Files is the file rules, resolved, with what they need on the host: placeholders
 // and a scratch directory. A janitor removes those even if postern is killed.
 type Files struct {
-	Plan    *filerules.Plan // nil if there are no rules
+	Plan    *files.Plan // nil if there are no rules
 	janitor *child.Janitor
 }
 
@@ -69,7 +69,7 @@ func prepareFiles(spec *backend.Spec) (*Files, error) {
 	return &Files{Plan: plan, janitor: janitor}, nil
 }
 
-func holdPlaces(plan *filerules.Plan, home string) (held placeholder.Held, err error) {
+func holdPlaces(plan *files.Plan, home string) (held placeholder.Held, err error) {
 	home, _ = filepath.EvalSymlinks(home)
 	for _, path := range slices.Concat(plan.ReadOnly, plan.Hidden) {
 		if err := held.Hold(path, home, slices.Contains(plan.Files, path)); err != nil {
@@ -80,8 +80,8 @@ func holdPlaces(plan *filerules.Plan, home string) (held placeholder.Held, err e
 	return held, nil
 }
 
-func makeScratch(plan *filerules.Plan, owner *account.Account) (err error) {
-	if plan.Scratch, err = filerules.MakeTemp(); err != nil {
+func makeScratch(plan *files.Plan, owner *account.Account) (err error) {
+	if plan.Scratch, err = files.MakeTemp(); err != nil {
 		return err
 	}
 	err = errors.Join(os.Mkdir(plan.Temp(), 0o700), os.WriteFile(plan.Canary(), nil, 0o600))

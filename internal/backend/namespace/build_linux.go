@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/postern/postern/internal/backend"
+	"github.com/postern/postern/internal/backend/child"
 	"github.com/postern/postern/internal/backend/confined"
 	"github.com/postern/postern/internal/backend/step"
-	"github.com/postern/postern/internal/child"
-	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/command/program"
 	"github.com/postern/postern/netns"
 )
 

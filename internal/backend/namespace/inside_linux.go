@@ -10,7 +10,7 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/backend"
-	"github.com/postern/postern/internal/child"
+	"github.com/postern/postern/internal/backend/child"
 )
 
 func (w *wall) Widen(list *allowlist.List, unlisted bool) error {

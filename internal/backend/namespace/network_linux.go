@@ -9,8 +9,8 @@ import (
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/firewall"
 	"github.com/postern/postern/internal/backend"
+	"github.com/postern/postern/internal/backend/child"
 	"github.com/postern/postern/internal/backend/confined"
-	"github.com/postern/postern/internal/child"
 )
 
 // maxListed bounds the address rules that the firewall is given, each of which

@@ -5,10 +5,10 @@ import (
 	"net/netip"
 	"syscall"
 
+	"github.com/postern/postern/internal/backend/child"
 	"github.com/postern/postern/internal/backend/confined"
-	"github.com/postern/postern/internal/child"
-	"github.com/postern/postern/internal/hostaddr"
-	"github.com/postern/postern/internal/proof"
+	"github.com/postern/postern/internal/backend/proof"
+	"github.com/postern/postern/internal/policy/hostaddr"
 	"github.com/postern/postern/netns"
 )
 

@@ -12,10 +12,10 @@ import (
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/firewall"
 	"github.com/postern/postern/internal/backend"
+	"github.com/postern/postern/internal/backend/child"
 	"github.com/postern/postern/internal/backend/confined"
 	"github.com/postern/postern/internal/backend/step"
-	"github.com/postern/postern/internal/child"
-	"github.com/postern/postern/internal/mounts"
+	"github.com/postern/postern/internal/files/mounts"
 	"github.com/postern/postern/netns"
 )
 

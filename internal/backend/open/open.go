@@ -13,7 +13,7 @@ import (
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/backend"
 	"github.com/postern/postern/internal/backend/step"
-	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/command/program"
 )
 
 // Proxy offers the command a proxy on the host's loopback.

@@ -8,7 +8,7 @@ import (
 	"errors"
 	"syscall"
 
-	"github.com/postern/postern/internal/program"
+	"github.com/postern/postern/internal/command/program"
 )
 
 // Name reads as "failed at NAME".

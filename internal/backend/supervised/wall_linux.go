@@ -13,13 +13,13 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/backend"
+	"github.com/postern/postern/internal/backend/child"
 	"github.com/postern/postern/internal/backend/confined"
 	"github.com/postern/postern/internal/backend/step"
-	"github.com/postern/postern/internal/caps"
-	"github.com/postern/postern/internal/child"
+	"github.com/postern/postern/internal/backend/supervised/supervisor"
 	"github.com/postern/postern/internal/command"
-	"github.com/postern/postern/internal/landlock"
-	"github.com/postern/postern/internal/supervisor"
+	"github.com/postern/postern/internal/linux/caps"
+	"github.com/postern/postern/internal/linux/landlock"
 )
 
 type wall struct {

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/postern/postern/internal/sockerr"
+	"github.com/postern/postern/internal/relay/sockerr"
 )
 
 // acceptRetry is the pause after accept fails, as for want of descriptors.

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/postern/postern/internal/backlog"
+	"github.com/postern/postern/internal/relay/backlog"
 )
 
 // After the command has ended, a client of a published port is given up on when

@@ -11,7 +11,7 @@ import (
 // The packages that run in the guests.
 const (
 	insidePackage      = "internal/test/real/guest/inside"
-	conformancePackage = "internal/conformance"
+	conformancePackage = "internal/test/conformance"
 )
 
 // Each row is one boot. Tests that need an untouched kernel, or that change it for

@@ -1,0 +1,85 @@
+package child
+
+import (
+	"io"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/files/placeholder"
+)
+
+const janitorName = "sandbox-janitor"
+
+// Janitor removes a run's placeholders and scratch directory if postern is
+// killed. The init process cannot: in its namespace they are mount points.
+type Janitor struct {
+	held    placeholder.Held
+	scratch string
+	pid     int
+	// alive is open in postern and in the init process. The janitor starts work
+	// when both, and so all of the command, have gone.
+	alive *os.File
+}
+
+// StartJanitor takes over held and scratch, which may be empty, even if it fails.
+func StartJanitor(held placeholder.Held, scratch string) (*Janitor, error) {
+	j := &Janitor{held: held, scratch: scratch}
+	if len(held) == 0 && scratch == "" {
+		return j, nil
+	}
+	watch, alive, err := os.Pipe()
+	if err == nil {
+		defer watch.Close()
+		j.alive = alive
+		args, files := []string{janitorName, scratch}, []uintptr{watch.Fd(), closedFile, closedFile}
+		for _, f := range held {
+			args, files = append(args, f.Name()), append(files, f.Fd())
+		}
+		j.pid, err = startSelf(args, &syscall.ProcAttr{
+			Env: ownEnv("janitor"), Files: files, Sys: &syscall.SysProcAttr{Setsid: true},
+		})
+	}
+	if err != nil {
+		j.Finish()
+		return nil, err
+	}
+	return j, nil
+}
+
+// RemoveLater returns the function that removes dir. If postern is killed, a janitor does.
+func RemoveLater(dir string) (remove func(), err error) {
+	janitor, err := StartJanitor(nil, dir)
+	if err != nil {
+		return nil, err
+	}
+	return janitor.Finish, nil
+}
+
+// Finish does the janitor's work, and dismisses it. The command must have ended.
+func (j *Janitor) Finish() {
+	j.clean()
+	if j.pid != 0 {
+		_ = unix.Kill(j.pid, unix.SIGKILL)
+		_, _ = wait(j.pid)
+	}
+	j.alive.Close()
+}
+
+func (j *Janitor) clean() {
+	j.held.Release()
+	if j.scratch != "" {
+		placeholder.RemoveAll(j.scratch)
+	}
+}
+
+func runJanitor(scratch string, paths []string) {
+	j := &Janitor{scratch: scratch}
+	for i, path := range paths {
+		j.held = append(j.held, os.NewFile(uintptr(3+i), path))
+	}
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	j.clean()
+	unix.Exit(0)
+}

@@ -1,0 +1,87 @@
+package child
+
+import (
+	"maps"
+	"os"
+	"sync"
+
+	"github.com/postern/postern/firewall"
+	"github.com/postern/postern/internal/backend/proof"
+	"github.com/postern/postern/internal/backend/step"
+	"github.com/postern/postern/internal/files/mounts"
+	"github.com/postern/postern/netns"
+)
+
+// namespaceBuilder builds a [Namespace].
+type namespaceBuilder struct {
+	*initProcess
+	set     netns.Set
+	network network
+}
+
+func (b *namespaceBuilder) build() {
+	b.step(step.Mounts, mounts.Detach)
+	if b.set.PID {
+		b.step(step.Proc, mounts.Proc)
+	}
+
+	// The files are done beside the network. Their steps are announced when they are waited for.
+	replaced := make(chan error, 1)
+	hidden := make(chan error, 1)
+	b.step(step.Loopback, func() (err error) {
+		tuneNetwork() // before the files, which borrow /proc/sys
+		go func() {
+			replaced <- replaceFiles(b.blueprint().Namespace)
+			hidden <- b.blueprint().Sockets.Hide()
+		}()
+		b.network.own, err = netns.RaiseLoopback()
+		return err
+	})
+	awaitFiles := sync.OnceFunc(func() {
+		b.step(step.Files, func() error { return <-replaced })
+		b.step(step.Sockets, func() error { return <-hidden })
+	})
+
+	blueprint := b.blueprint()
+	if blueprint.Namespace.Capture == IPTablesOnSlirp {
+		awaitFiles() // or iptables might wait on a daemon of the host's
+	}
+	b.buildNetwork(blueprint.Namespace)
+	awaitFiles()
+	if os.Geteuid() == 0 {
+		b.step(step.Kernel, mounts.ProtectKernel)
+	}
+	if blueprint.Files != nil {
+		b.step(step.FileRules, func() error { return mounts.Enforce(blueprint.Files) })
+	}
+}
+
+func replaceFiles(ns *Namespace) error {
+	contents := netns.ResolverFiles()
+	if os.Geteuid() != 0 {
+		mounts.AddSSHConfigs(contents)
+		mounts.AddAccount(contents, ns.User, ns.Home, ns.Shell)
+	}
+	maps.Copy(contents, ns.Replaced)
+	return mounts.Replace(contents)
+}
+
+func (b *namespaceBuilder) restrict() {
+	b.step(step.Restrict, func() error {
+		if !b.set.PID {
+			if err := adoptOrphans(); err != nil {
+				return err
+			}
+		}
+		return firewall.RefuseSideDoors()
+	})
+	b.limitFiles(true)
+}
+
+func (b *namespaceBuilder) probe() error {
+	outside := b.blueprint().Outside
+	if err := proof.Door(b.network.door); err != nil || !outside.IsValid() {
+		return err
+	}
+	return proof.Captured(outside)
+}

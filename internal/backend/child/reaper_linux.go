@@ -1,0 +1,57 @@
+package child
+
+import (
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/linux/procs"
+)
+
+// forking keeps the command from starting once the end has begun.
+var forking sync.Mutex
+
+// exit ends this process and all below it.
+func exit(status int) {
+	forking.Lock()
+	if os.Getpid() == 1 {
+		// The kernel would do it after the janitor has seen this process go.
+		for unix.Kill(-1, unix.SIGKILL) == nil {
+			if _, err := unix.Wait4(-1, nil, unix.WALL, nil); err == unix.ECHILD {
+				break
+			}
+		}
+	}
+	endDescendants()
+	unix.Exit(status)
+}
+
+// endDescendants kills and reaps whatever the command has left running.
+func endDescendants() {
+	if os.Getpid() == 1 {
+		return // the kernel does it when a PID namespace's first process exits
+	}
+	// As the subreaper, this process inherits the children of each that it kills.
+	for flags := unix.WNOHANG; ; {
+		pid, err := unix.Wait4(-1, nil, flags|unix.WALL, nil)
+		if err != nil && err != unix.EINTR {
+			return
+		}
+		if flags = unix.WNOHANG; pid != 0 {
+			continue
+		}
+		if !killAll() {
+			return
+		}
+		flags = 0
+	}
+}
+
+// killAll reports whether it killed any.
+func killAll() (killed bool) {
+	for _, pid := range procs.Descendants(os.Getpid()) {
+		killed = unix.Kill(pid, unix.SIGKILL) == nil || killed
+	}
+	return killed
+}

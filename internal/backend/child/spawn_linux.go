@@ -1,0 +1,171 @@
+package child
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync/atomic"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/backend/step"
+	"github.com/postern/postern/internal/command/sigs"
+	"github.com/postern/postern/internal/linux/landlock"
+	"github.com/postern/postern/netns"
+)
+
+// The names that the processes run under. Neither holds "postern", so that
+// "pkill -f postern" does not look like a signal to the whole process group.
+const (
+	initName     = "sandbox-init"
+	launcherName = "sandbox-launcher"
+)
+
+// role is what a process must know before it can read its first order.
+type role struct {
+	control      int // the control socket's number
+	inNamespaces bool
+	set          netns.Set
+}
+
+// roleVariable holds a role, in roleFormat.
+const (
+	roleVariable = "_POSTERN_CHILD"
+	roleFormat   = "%d %t %t %t"
+)
+
+func (r role) String() string {
+	return fmt.Sprintf(roleFormat, r.control, r.inNamespaces, r.set.User, r.set.PID)
+}
+
+func parseRole(text string) (r role, err error) {
+	_, err = fmt.Sscanf(text, roleFormat, &r.control, &r.inNamespaces, &r.set.User, &r.set.PID)
+	return r, err
+}
+
+// exitLost is the status of a process that can no longer tell postern anything.
+const exitLost = 125
+
+// ownEnv is not postern's own environment, which may hold the outer proxy's password.
+func ownEnv(role string) []string {
+	env := append(landlock.Ceiling(), roleVariable+"="+role, "GOMAXPROCS=2")
+	if path, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok {
+		env = append(env, "LD_LIBRARY_PATH="+path) // an embedder may need it to start
+	}
+	return env
+}
+
+// spawn starts this executable under name. The last of files is the control socket.
+func spawn(name string, r role, files []uintptr, attr *syscall.SysProcAttr) (int, error) {
+	return startSelf([]string{name}, &syscall.ProcAttr{Env: ownEnv(r.String()), Files: files, Sys: attr})
+}
+
+// spawnInit starts the init process in new namespaces.
+func spawnInit(r role, files []uintptr, parentDeath unix.Signal) (int, error) {
+	attr, err := r.set.Attr()
+	if err != nil {
+		return 0, err
+	}
+	attr.Pdeathsig = parentDeath
+	pid, err := spawn(initName, r, files, attr)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", r.set, err)
+	}
+	return pid, nil
+}
+
+// runLauncher makes the namespaces in postern's place, since an outer seccomp
+// filter may kill or stall whoever asks. It then stands for the init process:
+// each ends with the other.
+func runLauncher(r role) {
+	control := r.control
+	spawned := make(chan struct{})
+	go exitWithPostern(control, spawned)
+	signal.Notify(make(chan os.Signal, 1), sigs.Forwarded()...) // they are not for this process
+
+	files := make([]uintptr, control+1)
+	for fd := range files {
+		files[fd] = uintptr(fd)
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
+			files[fd] = closedFile // a gap, which the runtime may have filled
+		}
+	}
+	runtime.LockOSThread() // the parent-death signal follows the thread
+	dieWithThread()
+	pid, err := spawnInit(r, files, unix.SIGKILL)
+	if err != nil {
+		if w, wireErr := newWire[report, order](control); wireErr == nil {
+			_ = w.send(report{Failure: step.Fail(step.Namespaces, err)})
+		}
+		unix.Exit(exitLost)
+	}
+	close(spawned)
+	releaseInherited(control)
+	status, _ := wait(pid)
+	if status.Signaled() {
+		sigs.Die(status.Signal())
+	}
+	unix.Exit(status.ExitStatus())
+}
+
+// threadAlive is cleared by the kernel when the watched thread ends.
+var threadAlive uint32 = 1
+
+// dieWithThread ends the process if the calling thread is killed alone, as by
+// SECCOMP_RET_KILL_THREAD: the others would wait for it for ever. It watches one
+// thread, until that thread calls stop.
+func dieWithThread() (stop func()) {
+	_, _, _ = unix.RawSyscall(unix.SYS_SET_TID_ADDRESS, uintptr(unsafe.Pointer(&threadAlive)), 0, 0)
+	watching := make(chan struct{})
+	go func() {
+		close(watching)
+		const futexWait = 0
+		for atomic.LoadUint32(&threadAlive) != 0 {
+			_, _, _ = unix.Syscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&threadAlive)), futexWait, 1, 0, 0, 0)
+		}
+		sigs.Die(unix.SIGSYS)
+	}()
+	<-watching
+	return func() { _, _, _ = unix.RawSyscall(unix.SYS_SET_TID_ADDRESS, 0, 0, 0) }
+}
+
+// exitWithPostern ends a launcher that is stalled when postern goes.
+func exitWithPostern(control int, spawned <-chan struct{}) {
+	for hangUp := []unix.PollFd{{Fd: int32(control)}}; hangUp[0].Revents == 0; {
+		_, _ = unix.Poll(hangUp, -1)
+	}
+	select {
+	case <-spawned: // the init process cleans up first
+	default:
+		unix.Exit(exitLost)
+	}
+}
+
+// closedFile in a list of descriptors leaves that number closed.
+const closedFile = ^uintptr(0)
+
+// releaseInherited lets go of the command's descriptors, all of which are below
+// control, so that a pipe ends when the command closes it. A filler keeps their
+// numbers from being used for anything else.
+func releaseInherited(control int) {
+	filler, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	for fd := range control {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Dup3(filler, fd, unix.O_CLOEXEC)
+		}
+	}
+	unix.Close(filler)
+}
+
+func wait(pid int) (status unix.WaitStatus, err error) {
+	for err = unix.EINTR; err == unix.EINTR; {
+		_, err = unix.Wait4(pid, &status, 0, nil)
+	}
+	return status, err
+}

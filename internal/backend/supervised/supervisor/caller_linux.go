@@ -1,0 +1,137 @@
+package supervisor
+
+import (
+	"errors"
+	"io/fs"
+	"math"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/linux/seccomp"
+)
+
+// maxAddress is the size of struct sockaddr_storage.
+const maxAddress = 128
+
+// addressArgument is where a call has its address, which its length follows.
+var addressArgument = map[int]int{unix.SYS_CONNECT: 1, unix.SYS_BIND: 1, unix.SYS_SENDTO: 4}
+
+// arguments is the supervisor's own copy of what a call points to.
+type arguments struct {
+	isSocket bool
+	inode    uint64
+	address  []byte
+}
+
+func procDir(thread int) string { return "/proc/" + strconv.Itoa(thread) }
+
+// readArguments fails with EACCES if the caller is closed to this process.
+func readArguments(call *seccomp.Call) (args arguments, err error) {
+	read := func() error {
+		var stat unix.Stat_t
+		if err := unix.Stat(procDir(call.Thread())+"/fd/"+strconv.Itoa(call.Int(0)), &stat); err == unix.ENOENT {
+			return unix.EBADF
+		} else if err != nil {
+			return err
+		}
+		args.isSocket, args.inode = stat.Mode&unix.S_IFMT == unix.S_IFSOCK, 0
+		if args.isSocket {
+			args.inode = stat.Ino
+		}
+		if at, ok := addressArgument[call.Number()]; ok {
+			args.address, err = readMemory(call.Thread(), call.Pointer(at), call.Int(at+1))
+			return err
+		}
+		return nil
+	}
+	if err = read(); errors.Is(err, fs.ErrPermission) {
+		err = asCaller(call.Thread(), read)
+	}
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return args, unix.EACCES
+	case err == nil && !call.Waiting():
+		return args, unix.ESRCH
+	}
+	return args, err
+}
+
+func readMemory(thread int, pointer uint64, size int) ([]byte, error) {
+	if size < 0 || size > maxAddress {
+		return nil, unix.EINVAL
+	}
+	fd, err := unix.Open(procDir(thread)+"/mem", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	data := make([]byte, size)
+	if n, _ := unix.Pread(fd, data, int64(pointer&math.MaxInt64)); n != size {
+		return nil, unix.EFAULT
+	}
+	return data, nil
+}
+
+// asCaller runs do with the ids of a thread that root's command has moved to
+// another user. For an ordinary user they are its own.
+func asCaller(thread int, do func() error) error {
+	if os.Geteuid() != 0 {
+		return do()
+	}
+	status, err := os.ReadFile(procDir(thread) + "/status")
+	if err != nil {
+		return err
+	}
+	ids := map[string][]int{}
+	for line := range strings.Lines(string(status)) {
+		name, values, _ := strings.Cut(line, ":")
+		for value := range strings.FieldsSeq(values) {
+			if id, err := strconv.Atoi(value); err == nil {
+				ids[name] = append(ids[name], id)
+			}
+		}
+	}
+	const effective, unchanged = 1, ^uintptr(0)
+	if len(ids["Uid"]) <= effective || len(ids["Gid"]) <= effective {
+		return unix.EACCES
+	}
+	if ids["Uid"][effective] == 0 {
+		return do()
+	}
+
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread() // and so the thread ends with the goroutine
+		// Raw calls change this thread alone.
+		groupsErr := unix.Setgroups(ids["Groups"])
+		_, _, gidErr := unix.RawSyscall(unix.SYS_SETRESGID, unchanged, uintptr(ids["Gid"][effective]), unchanged)
+		_, _, uidErr := unix.RawSyscall(unix.SYS_SETRESUID, unchanged, uintptr(ids["Uid"][effective]), unchanged)
+		if groupsErr != nil || gidErr != 0 || uidErr != 0 {
+			result <- unix.EACCES
+			return
+		}
+		result <- do()
+	}()
+	return <-result
+}
+
+// hasSignal reports whether a signal waits for a thread that does not block it.
+func hasSignal(thread int) bool {
+	masks := map[string]uint64{}
+	status, _ := os.ReadFile(procDir(thread) + "/status")
+	for line := range strings.Lines(string(status)) {
+		name, value, _ := strings.Cut(line, ":")
+		masks[name], _ = strconv.ParseUint(strings.TrimSpace(value), 16, 64)
+	}
+	return (masks["SigPnd"]|masks["ShdPnd"])&^masks["SigBlk"] != 0
+}
+
+// netNSOf names the network namespace of a /proc directory, or is "" if that is closed.
+func netNSOf(dir string) string {
+	name, _ := os.Readlink(dir + "/ns/net")
+	return name
+}

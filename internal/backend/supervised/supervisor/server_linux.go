@@ -1,0 +1,151 @@
+package supervisor
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/linux/seccomp"
+	"github.com/postern/postern/internal/policy/hostaddr"
+)
+
+// maxServers bounds the memory for listeners. Past it, those that have closed are forgotten.
+const maxServers = 4096
+
+// bind holds a TCP socket to loopback: "every address" becomes that one.
+func (s *Supervisor) bind(call *seccomp.Call, sock *socket, address []byte) error {
+	at, err := sock.parseInet(address)
+	if err != nil {
+		return err
+	}
+	const firstUnprivileged = 1024
+	if at.Port() == 0 || at.Port() >= firstUnprivileged {
+		return s.bindTo(sock, at)
+	}
+	return asCaller(call.Thread(), func() error { return s.bindTo(sock, at) })
+}
+
+func (s *Supervisor) bindTo(sock *socket, at netip.AddrPort) error {
+	addr, wildcard := at.Addr(), at.Addr().IsUnspecified()
+	if wildcard {
+		// A socket for both families listens on IPv4, which clients of both can reach.
+		addr = loopback4
+		if only, _ := unix.GetsockoptInt(sock.fd, unix.SOL_IPV6, unix.IPV6_V6ONLY); only == 1 {
+			addr = netip.IPv6Loopback()
+		}
+	}
+	if !addr.IsLoopback() {
+		return unix.EADDRNOTAVAIL
+	}
+	to := sock.sockaddr(netip.AddrPortFrom(addr, at.Port()))
+	err := unix.Bind(sock.fd, to)
+	if err == unix.EADDRINUSE {
+		s.sockets.sweep() // the holder may be the duplicate of a socket that the command has closed
+		err = unix.Bind(sock.fd, to)
+	}
+	if err == nil {
+		sock.wildcard = wildcard
+	}
+	return err
+}
+
+func (s *Supervisor) listen(sock *socket, backlog int) error {
+	if sock.local().Port() == 0 {
+		if err := s.bindTo(sock, netip.AddrPortFrom(netip.IPv4Unspecified(), 0)); err != nil {
+			return err
+		}
+	}
+	// With SO_REUSEPORT the kernel would let it share, and take, a host server's clients.
+	at := sock.local()
+	if _, foreign := s.servers.on(at.Port()); foreign {
+		return unix.EADDRINUSE
+	}
+	s.servers.add(sock.inode, server{at: at, wildcard: sock.wildcard, ipv6: sock.ipv6})
+	err := unix.Listen(sock.fd, backlog)
+	sock.done = err == nil
+	return err
+}
+
+// server is a socket that the command has listened on. A Unix one is all zero.
+type server struct {
+	at             netip.AddrPort
+	wildcard, ipv6 bool
+}
+
+// servers tells the command's listeners from the host's, with which they share loopback.
+type servers struct {
+	mu      sync.Mutex
+	byInode map[uint64]server
+}
+
+func (v *servers) add(inode uint64, s server) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if len(v.byInode) >= maxServers {
+		alive, _ := tcpListeners()
+		for _, u := range unixListeners() {
+			alive[u.inode] = 0
+		}
+		maps.DeleteFunc(v.byInode, func(inode uint64, _ server) bool { _, ok := alive[inode]; return !ok })
+	}
+	v.byInode[inode] = s
+}
+
+func (v *servers) has(inode uint64) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	_, ok := v.byInode[inode]
+	return ok
+}
+
+// on returns the command's servers that listen on port now, and whether anyone else's does.
+func (v *servers) on(port uint16) (own []server, foreign bool) {
+	listeners, err := tcpListeners()
+	if err != nil {
+		return nil, true
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for inode, p := range listeners {
+		if s, ok := v.byInode[inode]; p == port && ok {
+			own = append(own, s)
+		} else if p == port {
+			foreign = true
+		}
+	}
+	return own, foreign
+}
+
+// find returns where the command's server for an address really listens.
+func (v *servers) find(to netip.AddrPort, fromIPv6 bool) (netip.AddrPort, bool) {
+	v.mu.Lock()
+	ever := false
+	for _, s := range v.byInode {
+		ever = ever || s.at.Port() == to.Port() && s.at.IsValid()
+	}
+	v.mu.Unlock()
+	if !ever || !to.Addr().IsLoopback() && !slices.Contains(hostaddr.Own(), to.Addr()) {
+		return to, false
+	}
+	own, foreign := v.on(to.Port())
+	if foreign {
+		return to, false
+	}
+	if slices.ContainsFunc(own, func(s server) bool { return s.at == to }) {
+		return to, true
+	}
+	for _, s := range own {
+		if s.wildcard && (s.at.Addr().Is4() == to.Addr().Is4() || s.ipv6 && s.at.Addr().Is4() && fromIPv6) {
+			return s.at, true
+		}
+	}
+	return to, false
+}
+
+// Server returns where the command's server for a loopback address really listens.
+func (s *Supervisor) Server(to netip.AddrPort) (netip.AddrPort, bool) {
+	return s.servers.find(to, true)
+}

@@ -1,0 +1,269 @@
+package files
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/postern/postern/internal/files/gitconfig"
+)
+
+// A GitSearch finds the paths that make git run programs: hooks, configs, and
+// the files that tell git where those are.
+type GitSearch struct {
+	Dir  string   // the working directory
+	Home string   // may be empty
+	Env  []string // git's variables, and PATH
+	// Trees are further directories with a .git, beside Dir and those around it.
+	Trees []string
+	// AllowConfig leaves out the config of each repository, and what it includes.
+	AllowConfig bool
+}
+
+// GitPaths need not exist.
+type GitPaths struct {
+	Paths []string
+	// Configs must be held by files where they are missing: git fails on a directory.
+	Configs []string
+}
+
+// Find covers the repositories with their submodules and linked work trees. It
+// fails on a config that it does not understand, since any hook may be named there.
+func (g GitSearch) Find() (GitPaths, error) {
+	g.Dir = cmp.Or(realPath(g.Dir), g.Dir)
+	w := gitWalk{GitSearch: g, reader: gitconfig.NewReader(g.Dir, g.Home, g.Env), seen: map[repository]bool{}}
+	if err := w.run(); err != nil {
+		return GitPaths{}, fmt.Errorf("cannot tell from git's config which hooks to protect: %w", err)
+	}
+	for _, list := range []*[]string{&w.found.Paths, &w.found.Configs} {
+		slices.Sort(*list)
+		*list = slices.Compact(*list)
+	}
+	return w.found, nil
+}
+
+// A repository is a git directory, with its work tree if that is known.
+type repository struct{ gitDir, tree string }
+
+type gitWalk struct {
+	GitSearch
+	reader            *gitconfig.Reader
+	global, variables gitconfig.Config
+	queue             []repository
+	seen              map[repository]bool // by real paths
+	found             GitPaths
+}
+
+func (w *gitWalk) run() (err error) {
+	if w.global, err = w.reader.Global(); err != nil {
+		return err
+	}
+	if w.variables, err = w.reader.Variables(); err != nil {
+		return err
+	}
+	w.found.Configs = slices.Clone(w.reader.Files)
+	// These serve every repository, so they count even if there is none here.
+	for _, hooks := range w.global.Then(w.variables).HooksPaths {
+		if filepath.IsAbs(hooks) {
+			w.addHooks(hooks)
+		}
+	}
+	w.start()
+	for ; len(w.queue) > 0; w.queue = w.queue[1:] {
+		if err := w.visit(w.queue[0]); err != nil {
+			return err
+		}
+	}
+	if !w.AllowConfig {
+		w.found.Configs = w.reader.Files
+	}
+	return nil
+}
+
+// start queues the repositories that git could find from the working directory.
+func (w *gitWalk) start() {
+	for _, tree := range w.Trees {
+		w.addTree(tree)
+	}
+	if gitDir := w.reader.Getenv("GIT_DIR"); gitDir != "" {
+		tree := gitconfig.From(w.Dir, w.reader.Getenv("GIT_WORK_TREE"))
+		w.queue = append(w.queue, repository{gitconfig.From(w.Dir, gitDir), tree})
+	}
+	for at := w.Dir; ; at = filepath.Dir(at) {
+		if git := filepath.Join(at, ".git"); isFile(git) || isFile(git+"/HEAD") {
+			w.addTree(at)
+		}
+		if isFile(at+"/HEAD") && len(existing(under(at, "objects", "refs"))) == 2 {
+			w.queue = append(w.queue, repository{gitDir: at}) // a bare one
+		}
+		if at == filepath.Dir(at) {
+			return
+		}
+	}
+}
+
+func (w *gitWalk) add(paths ...string) { w.found.Paths = append(w.found.Paths, paths...) }
+
+// addTree queues the repository of a work tree, if it has a .git.
+func (w *gitWalk) addTree(tree string) {
+	git := tree + "/.git"
+	switch info, err := os.Stat(git); {
+	case err != nil:
+	case info.IsDir():
+		w.queue = append(w.queue, repository{git, tree})
+	default:
+		w.add(git) // it says where the hooks and config are
+		if target, ok := strings.CutPrefix(readPointer(git), "gitdir: "); ok {
+			w.queue = append(w.queue, repository{gitconfig.From(tree, target), tree})
+		}
+	}
+}
+
+func (w *gitWalk) visit(r repository) error {
+	git := realPath(r.gitDir)
+	if git == "" {
+		w.add(r.gitDir)
+		return nil
+	}
+	w.add(r.gitDir + "/hooks") // by the name that git uses, which holds the symlinks on the way
+	if r.tree != "" {
+		r.tree = realPath(r.tree)
+	}
+	if w.seen[repository{git, r.tree}] {
+		return nil
+	}
+	w.seen[repository{git, r.tree}] = true
+
+	common := gitconfig.From(git, readPointer(git+"/commondir"))
+	config, err := w.readConfig(git, common)
+	if err != nil {
+		return err
+	}
+	w.addHooks(git + "/hooks")
+	for _, hooks := range config.HooksPaths {
+		// The hooks of a push start in the git directory, and the others in the work tree.
+		w.addHooks(gitconfig.From(git, hooks))
+		if r.tree != "" {
+			w.addHooks(gitconfig.From(r.tree, hooks))
+		}
+	}
+
+	if realPath(common) != git {
+		w.queue = append(w.queue, repository{gitDir: common})
+	}
+	w.addTreesOf(git, config)
+	if r.tree != "" {
+		// A submodule may have a .git directory of its own, which only this list leads to.
+		for _, tree := range gitconfig.Submodules(r.tree) {
+			w.addTree(tree)
+		}
+	}
+	for _, parent := range under(git, "modules", "worktrees") {
+		found, closed := gitDirsBelow(parent, false)
+		w.add(closed...)
+		for _, gitDir := range found {
+			w.queue = append(w.queue, repository{gitDir: gitDir})
+		}
+	}
+	return nil
+}
+
+// readConfig returns all that applies to a git directory, whose shared files are in common.
+func (w *gitWalk) readConfig(git, common string) (gitconfig.Config, error) {
+	if !w.AllowConfig {
+		w.add(git + "/commondir") // which would lead git to other hooks and another config
+	}
+	config, err := w.reader.File(common + "/config")
+	if err != nil {
+		return config, err
+	}
+	if own := git + "/config.worktree"; config.PerWorkTree || isFile(own) {
+		extra, err := w.reader.File(own)
+		if err != nil {
+			return config, err
+		}
+		config = config.Then(extra.Maybe())
+	}
+	return w.global.Then(config).Then(w.variables), nil
+}
+
+// addTreesOf queues the work trees that a git directory names as its own.
+func (w *gitWalk) addTreesOf(git string, config gitconfig.Config) {
+	if filepath.Base(git) == ".git" {
+		w.addTree(filepath.Dir(git))
+	}
+	if config.WorkTree != "" {
+		tree := gitconfig.From(git, config.WorkTree)
+		w.queue = append(w.queue, repository{git, tree})
+		w.addTree(tree)
+	}
+	if tree, linked := strings.CutSuffix(readPointer(git+"/gitdir"), "/.git"); linked {
+		w.add(git + "/gitdir") // or this run could hide the tree from the next
+		w.addTree(gitconfig.From(git, tree))
+	}
+}
+
+// addHooks adds a directory of hooks, and what its symlinks lead to.
+func (w *gitWalk) addHooks(dir string) {
+	w.add(dir)
+	if isFile(dir) {
+		return
+	}
+	hooks, _ := os.ReadDir(dir)
+	for _, hook := range hooks {
+		if hook.Type()&fs.ModeSymlink != 0 {
+			w.add(dir + "/" + hook.Name())
+		}
+	}
+}
+
+// gitDirsBelow also returns what it cannot look into, or will not: symlinks.
+// A submodule's name may hold slashes, and an earlier run could have made a part
+// of it look like a git directory, so the search goes on inside each.
+func gitDirsBelow(dir string, isGitDir bool) (found, closed []string) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, []string{dir}
+	}
+	for _, e := range entries {
+		child := filepath.Join(dir, e.Name())
+		switch {
+		case isGitDir && slices.Contains([]string{"objects", "refs", "logs", "lfs", "hooks", "modules", "worktrees"}, e.Name()):
+		case e.Type()&fs.ModeSymlink != 0 && !isGitDir:
+			closed = append(closed, child)
+		case e.IsDir():
+			// Not HEAD, which an earlier run could have removed.
+			isRepository := slices.ContainsFunc(under(child, "config", "commondir"), isFile)
+			if isRepository {
+				found = append(found, child)
+			}
+			f, c := gitDirsBelow(child, isRepository)
+			found = append(found, f...)
+			closed = append(closed, c...)
+		}
+	}
+	return found, closed
+}
+
+// readPointer returns the line of a file that holds a path, or nothing.
+func readPointer(path string) string {
+	text, _ := gitconfig.ReadFile(path)
+	return strings.TrimRight(text, "\r\n")
+}
+
+// isFile reports whether path leads to anything but a directory.
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
+}
+
+// realPath returns "" for a path that leads nowhere.
+func realPath(path string) string {
+	real, _ := filepath.EvalSymlinks(path)
+	return real
+}

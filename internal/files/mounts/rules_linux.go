@@ -1,0 +1,167 @@
+package mounts
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/files"
+)
+
+// Enforce mounts a plan's exceptions. It also makes all that the plan does not
+// allow read-only, since Landlock does not guard modes and times.
+func Enforce(p *files.Plan) error {
+	t, err := readTable()
+	if err != nil {
+		return err
+	}
+	defer unix.Umask(unix.Umask(0o022)) // directories in a cover are for whichever user runs the command
+	if p.LimitWrites {
+		if err := limitWrites(p); err != nil {
+			return err
+		}
+	}
+	// A mount point cannot be renamed or removed.
+	for _, path := range p.Pinned {
+		if err := withHandle(path, func(h string, _ *unix.Stat_t) error { return unix.Mount(h, h, "", unix.MS_BIND|unix.MS_REC, "") }); err != nil && !isCovered(path) {
+			return err
+		}
+	}
+	for _, path := range p.ReadOnly {
+		if err := readOnly(path); err != nil && !isCovered(path) {
+			return err
+		}
+	}
+	if p.LimitWrites {
+		if err := mountPrivate(p); err != nil {
+			return err
+		}
+	}
+
+	// Deepest first: what a cover brings back keeps the covers inside it.
+	covered := slices.Concat(p.Hidden, p.Frozen)
+	slices.Sort(covered)
+	for _, path := range slices.Backward(slices.Compact(covered)) {
+		if isCovered(path) {
+			continue
+		}
+		if err := t.hide(path, keptBelow(path, p), slices.Contains(p.Hidden, path)); err != nil {
+			return err
+		}
+	}
+	// The old working directory lies under all of that.
+	if err := unix.Chdir(p.Dir); err != nil {
+		return fmt.Errorf("the working directory %s is hidden by the rules: %w", p.Dir, err)
+	}
+	return nil
+}
+
+func limitWrites(p *files.Plan) error {
+	if !slices.Contains(p.Writable, "/") {
+		writable := append([]string{"/proc"}, p.Writable...)
+		copies := make([]int, len(writable))
+		for i, path := range writable {
+			fd, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+			if err != nil {
+				return &os.PathError{Op: "open_tree", Path: path, Err: err}
+			}
+			defer unix.Close(fd)
+			copies[i] = fd
+		}
+		if err := setAttributes("/", unix.AT_RECURSIVE, unix.MOUNT_ATTR_RDONLY); err != nil {
+			return err
+		}
+		for i, path := range writable {
+			// One inside another needs no mount, which would keep files from moving between them.
+			if withinAny(path, writable[1:max(i, 1)]) {
+				continue
+			}
+			if err := unix.MoveMount(copies[i], "", unix.AT_FDCWD, path, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+				return &os.PathError{Op: "move_mount", Path: path, Err: err}
+			}
+		}
+	}
+	return nil
+}
+
+// mountPrivate mounts the directories that end with the run.
+func mountPrivate(p *files.Plan) error {
+	private := []string{p.Temp()}
+	if p.PrivateSharedMemory() {
+		private = append(private, files.SharedMemory)
+	}
+	for _, dir := range private {
+		if err := mount("tmpfs", dir, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777"); err != nil && !unreachable(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+func setAttributes(path string, flags uint, set uint64) error {
+	if err := unix.MountSetattr(unix.AT_FDCWD, path, flags, &unix.MountAttr{Attr_set: set}); err != nil {
+		return &os.PathError{Op: "mount_setattr", Path: path, Err: err}
+	}
+	return nil
+}
+
+// isCovered reports whether an earlier cover has taken a planned path out of sight.
+func isCovered(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// keptBelow returns what stays visible in dir, relative to it.
+func keptBelow(dir string, p *files.Plan) (names []string) {
+	if !slices.Contains(p.Hidden, dir) {
+		entries, _ := os.ReadDir(dir)
+		for _, e := range entries {
+			if !slices.Contains(p.Absent, filepath.Join(dir, e.Name())) {
+				names = append(names, e.Name())
+			}
+		}
+		return names
+	}
+	kept := slices.Concat(p.Readable, p.Kept, []string{p.Scratch})
+	slices.Sort(kept)
+	for _, path := range kept {
+		if name, ok := strings.CutPrefix(path, dir+"/"); ok && !withinAny(name, names) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// hide leaves nothing of path but the kept names. If closed, even a look fails.
+func (t table) hide(path string, kept []string, closed bool) error {
+	before, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	if !before.IsDir() {
+		// A device on a mount that forbids devices opens for nobody, root included.
+		if err := mount("/dev/null", path, "", unix.MS_BIND, ""); err != nil {
+			return err
+		}
+		return setAttributes(path, 0, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV)
+	}
+	if err := t.cover(path, kept); err != nil {
+		return err
+	}
+	// What follows must not reach the host's directory.
+	if now, err := os.Lstat(path); err != nil || os.SameFile(before, now) {
+		return fmt.Errorf("cannot mount over %s", path)
+	}
+	if closed && len(kept) == 0 {
+		if err := os.Chmod(path, 0); err != nil {
+			return err
+		}
+	}
+	return setAttributes(path, 0, unix.MOUNT_ATTR_RDONLY)
+}

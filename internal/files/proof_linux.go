@@ -1,0 +1,57 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// Prover notes what the denied paths are before they are covered, and returns
+// the proof for a thread under the command's restrictions.
+func (p *Plan) Prover() func() error {
+	before := map[string]fs.FileInfo{}
+	for _, path := range slices.Concat(p.ReadOnly, p.Hidden, p.Frozen) {
+		info, err := os.Lstat(path)
+		if errors.Is(err, fs.ErrNotExist) && Within(path, "/proc") {
+			continue // of a process outside the PID namespace
+		}
+		if err != nil || info.Mode()&fs.ModeSymlink != 0 {
+			return func() error { return fmt.Errorf("%s changed while the rules were being applied", path) }
+		}
+		before[path] = info
+	}
+	opens := func(flags int) bool {
+		fd, err := unix.Open(p.Canary(), flags|unix.O_CLOEXEC, 0)
+		if err == nil {
+			unix.Close(fd)
+		}
+		return err == nil
+	}
+	return func() error {
+		switch {
+		case p.LimitWrites && !Within(p.Canary(), p.Writable...) && opens(unix.O_WRONLY):
+			return errors.New("a file outside the writable paths can be written")
+		case p.LimitReads && !Within(p.Canary(), p.Readable...) && opens(unix.O_RDONLY):
+			return errors.New("a file outside the readable paths can be read")
+		}
+		for _, path := range p.ReadOnly {
+			var stat unix.Statfs_t
+			if unix.Statfs(path, &stat) == nil && stat.Flags&unix.ST_RDONLY == 0 && !p.isPrivate(path) {
+				return fmt.Errorf("%s can be written", path)
+			}
+		}
+		for _, path := range slices.Concat(p.Hidden, p.Frozen) {
+			if now, err := os.Lstat(path); err == nil && os.SameFile(before[path], now) {
+				return fmt.Errorf("%s can be read", path)
+			}
+		}
+		return nil
+	}
+}
+
+// isPrivate reports whether path is not the host's, but a mount made for the run.
+func (p *Plan) isPrivate(path string) bool { return path == SharedMemory && p.PrivateSharedMemory() }
