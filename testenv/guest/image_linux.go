@@ -52,7 +52,7 @@ func (s System) image(ctx context.Context) (image, error) {
 	if err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(work)
+	defer func() { _ = os.RemoveAll(work) }()
 	made := image(filepath.Join(work, "image"))
 	debs, err := download(ctx, filepath.Join(work, "apt"), s.Arch, append(slices.Clip(programs), s.kernelPackage))
 	if err != nil {

@@ -60,7 +60,7 @@ func unpack(ctx context.Context, deb, root string) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(archive)
+	defer func() { _ = os.Remove(archive) }()
 	defer file.Close()
 	decompress := command(ctx, "dpkg-deb", "--fsys-tarfile", deb)
 	decompress.Stdout = file

@@ -30,7 +30,7 @@ func (t *transcript) add(line string) {
 	}
 	switch match := verdict.FindStringSubmatch(line); {
 	case match == nil && t.heading != "":
-		fmt.Fprintln(t.out, t.heading)
+		_, _ = fmt.Fprintln(t.out, t.heading)
 	case match == nil:
 	case match[1] == "PASS":
 		t.passed = append(t.passed, match[2])
@@ -40,5 +40,5 @@ func (t *transcript) add(line string) {
 		t.skipped = append(t.skipped, match[2])
 	}
 	t.heading = ""
-	fmt.Fprintln(t.out, line)
+	_, _ = fmt.Fprintln(t.out, line)
 }
