@@ -164,6 +164,7 @@ func (s setup) srt(t testing.TB, srt, settings string, args ...string) *exec.Cmd
 // Settings with no writable path need no mount, so they hold in every mode.
 func TestSrtInEachMode(t *testing.T) {
 	each(t, func(t *testing.T, s setup) {
+		s.needWriteLimits(t) // srt always limits them
 		c := srtCase{network: `"allowedDomains":["{a}"]`, script: "get https://{a}/ https://{b}/; w a"}
 		if outcome, got := c.run(t, s, posternAsSrt(t)); outcome != "200 403 unwritten reached=a" {
 			t.Errorf("got %q\n%v", outcome, got)

@@ -11,14 +11,65 @@ import (
 	"github.com/postern/postern/testenv/guest"
 )
 
-// usualPart is the conformance tests that run unless others are asked for: those
-// whose outcome depends most on the kernel, as far as a few minutes allow.
+// usualPart is the conformance tests that run unless others are asked for.
 var usualPart = []string{
+	// What an older Landlock or netfilter changes.
 	"TestAllowedNameThroughEveryDoor",
-	"TestFilesAllowWrite",
-	"TestFilesWithOlderLandlock",
 	"TestWaysRoundConnectAreRefused",
+	"TestUnixSocketsOnEachKernel",
+	"TestServersAreHeldToLoopback",
+	"TestFilesAllowWrite",
+	"TestFilesDenyRead",
+	"TestFilesWithOlderLandlock",
+	"TestFilesThatCannotBeEnforced",
+	"TestNothingIsLeftBehind",
+
+	// No protection is dropped in silence.
+	"TestOddPathsStayHidden",
+	"TestSrtSettingsWithAMarkKeepTheirPaths",
+	"TestAMisspeltDenyStartsNothing",
+	"TestUTF16WithoutAMarkIsConvertedAsTheErrorSays",
+	"TestFilesGitFollowsItsConfig",
+	"TestFilesGitConfigThatIsNotUnderstood",
+	"TestImportAgreesWithSquid",
+	"TestImportTakesTheStockSquidConf",
+	"TestActionWithSudo",
+	"TestActionRunsNothingOfTheJobsAsRoot",
+	"TestActionRefusesAChangedConfig",
+	"TestAnAllowedWayOutIsNamedEverywhere",
+	"TestWaysOutAreRecognised",
+	"TestTheLogHasTheStatusThatPosternExitsWith",
+	"TestTheCredentialsFileIsHiddenOrNamed",
+	"TestCredentialsThatCannotBeReadNeedNoWarning",
+	"TestTheCredentialsFileIsHiddenBehindABindMount",
+	"TestAPasswordInAConfigIsNamed",
+	"TestStartTLSWithOpenSSL",
+	"TestHelloAfterSSLRequestThroughEveryDoor",
+	"TestFileCapabilitiesAreNotLentToWhoeverStartsAHelper",
+	"TestAProgramWithFileCapabilitiesCanStillConfine",
+	"TestEchoedSecretGoesNowhere",
+
+	// Nothing hangs.
+	"TestStalledStderrHoldsNothingUp",
+	"TestStalledLogHoldsNothingUp",
+	"TestLogThatIsReadLateLosesNothing",
+	"TestEveryCommandEndsBesideAStalledStderr",
+	"TestServeGoesOnBesideAStalledLog",
+	"TestEveryReadBeforeTheStartHasADeadline",
+	"TestSrtAndDoctorReadWithADeadline",
+	"TestAPipeWithAWriterIsStillRead",
+	"TestLocalTrafficIsNotTracked",
+
+	// Nothing is lost or harmed.
+	"TestSlowPeerGetsAllThatWasSent",
+	"TestGpgLeavesTheHostsAgentAlone",
+	"TestAHiddenSocketCannotBeReplaced",
+	"TestAStaleSocketCanBeReplaced",
 }
+
+// usualSkips leave, of a test that runs in each mode as each user, the ordinary
+// user in netns and seccomp. That takes a third of the time.
+const usualSkips = "/slirp|//root"
 
 func TestConformance(t *testing.T) {
 	suite := guest.Suite{
@@ -34,6 +85,7 @@ func TestConformance(t *testing.T) {
 		return
 	}
 	suite.Run = "^(" + strings.Join(usualPart, "|") + ")$"
+	suite.Skip += "|" + usualSkips
 	ran := suite.Test(t)
 	for _, name := range usualPart {
 		if !slices.Contains(ran, name) {
