@@ -27,7 +27,9 @@ type preamble struct {
 const (
 	wordStartTLS = 0x7374617274746c73 // "starttls": SMTP, IMAP, XMPP, NNTP, IRC, Sieve
 	wordSTLS     = 0x73746c73         // "stls": POP3
-	wordAuth     = 0x61757468         // "auth": FTP
+	// FTP's. "auth" alone would also match the login of Redis, whose values are any bytes.
+	wordAuthTLS = 0x6175746820746c73 // "auth tls"
+	wordAuthSSL = 0x617574682073736c // "auth ssl"
 )
 
 // greetings are the first bytes that servers send in the text protocols, whose
@@ -64,9 +66,15 @@ func (p *preamble) nextText(b byte) (due bool) {
 	if 'A' <= b && b <= 'Z' {
 		b += 'a' - 'A'
 	}
+	if b == '\t' {
+		b = ' '
+	}
+	if b == ' ' && byte(before) == ' ' {
+		return false // a run of blanks counts as one
+	}
 	p.recent = before<<8 | uint64(b)
 	switch {
-	case p.recent == wordStartTLS, (uint32(before) == wordSTLS || uint32(before) == wordAuth) && isSpace(b):
+	case p.recent == wordStartTLS, p.recent == wordAuthTLS, p.recent == wordAuthSSL, uint32(before) == wordSTLS && isSpace(b):
 		p.asked = true
 		p.lineEnded = b == '\n'
 	case !p.asked:

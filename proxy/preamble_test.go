@@ -29,6 +29,7 @@ var preambles = map[string]struct{ greeting, client string }{
 	"imap":          {"* OK\r\n", "a1 CAPABILITY\r\na2 STARTTLS\r\n"},
 	"pop3":          {"+OK\r\n", "STLS\r\n"},
 	"ftp":           {"220 files\r\n", "AUTH TLS\r\n"},
+	"ftp, spread":   {"220 files\r\n", "auth \t SSL\r\n"},
 	"ldap":          {"", ldapStart},
 	"ldap, late":    {"", "\x30\x84\x00\x02\x00\x00" + strings.Repeat("x", 2<<16) + ldapStart},
 	"xmpp":          {"", xmppStream + "<starttls xmlns='urn:ietf:params:xml:ns:xmpp-tls'/>"},
@@ -90,7 +91,9 @@ func TestHelloThatNoProtocolAskedForIsData(t *testing.T) {
 		"\xd4\xc3\xb2\xa1 a packet capture\n",
 		sslRequest + "\x00\x00\x00\x09\x00\x03\x00\x00\x00", // a login without TLS
 		"DATA\r\nabout STARTTLS\r\n\x00\n",
-		"\x05\x01\x00", // an origin that is a proxy
+		"\x05\x01\x00",                                                           // an origin that is a proxy
+		"*2\r\n$4\r\nAUTH\r\n$2\r\npw\r\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$512\r\n", // a value for Redis
+		"basic auth failed\n",
 	} {
 		r.connectTo(t, serveTCP(t, echo)).roundTrip(t, before+hello)
 	}
@@ -146,7 +149,7 @@ func TestHelloAfterAnHTTPUpgradeIsChecked(t *testing.T) {
 		p.ask(t, fmt.Sprintf("GET http://a.test:%d/ HTTP/1.1\r\nHost: a.test\r\nConnection: upgrade\r\nUpgrade: TLS/1.2\r\n\r\n", port))
 		hello := inRecords(helloFor(t, name), 1<<14)
 		p.say(t, string(hello))
-		must(t, p.CloseWrite())
+		_ = p.CloseWrite() // a refusal may have reset it already
 		if echoed, _ := io.ReadAll(p.in); bytes.Equal(echoed, hello) != (name == "a.test") {
 			t.Errorf("%s: the origin got %d bytes", name, len(echoed))
 		}
