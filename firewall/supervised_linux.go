@@ -103,8 +103,9 @@ func (s Supervised) socketCalls() seccomp.Block {
 	)
 }
 
-// removalCalls leaves out paths that start from a descriptor. That is how a whole
-// tree is removed, which must stay fast, and not how a server replaces a socket.
+// removalCalls hands over only the calls with which a server clears a stale socket,
+// since each is slower for that, and can be interrupted. So rename stays out, and so
+// does a path that starts from a descriptor, as when a whole tree is removed.
 func (s Supervised) removalCalls() seccomp.Block {
 	if !s.GuardRemovals {
 		return nil
@@ -112,14 +113,9 @@ func (s Supervised) removalCalls() seccomp.Block {
 	const workingDirectory = 1<<32 + unix.AT_FDCWD
 	// The supervisor must open a process's memory before the process closes it.
 	calls := seccomp.OnCall(unix.SYS_PRCTL, seccomp.OnArg(0, unix.PR_SET_DUMPABLE, seccomp.OnArg(1, 0, seccomp.Notify())))
-	for _, removal := range seccomp.Removals() {
-		verdict := seccomp.Notify()
-		for _, path := range removal.Paths {
-			if removal.At {
-				verdict = seccomp.OnArg(path-1, workingDirectory, verdict)
-			}
-		}
-		calls = append(calls, seccomp.OnCall(removal.Number, verdict)...)
+	calls = append(calls, seccomp.OnCall(unix.SYS_UNLINKAT, seccomp.OnArg(0, workingDirectory, seccomp.Notify()))...)
+	if unlink, ok := seccomp.Unlink(); ok {
+		calls = append(calls, seccomp.OnCall(unlink, seccomp.Notify())...)
 	}
 	return calls
 }

@@ -33,6 +33,13 @@ func NativeArch() uint32 {
 	}[runtime.GOARCH]
 }
 
+// Unlink returns the number of unlink. Newer ABIs have only unlinkat, and so x/sys
+// has no name for it that compiles everywhere.
+func Unlink() (number uint32, ok bool) {
+	number, ok = map[string]uint32{"amd64": 87, "386": 10, "arm": 10}[runtime.GOARCH]
+	return number, ok
+}
+
 // Return ends the filter with a SECCOMP_RET value.
 func Return(action uint32) Block { return Block{bpf.RetConstant{Val: action}} }
 

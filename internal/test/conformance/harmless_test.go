@@ -36,22 +36,16 @@ func TestGpgLeavesTheHostsAgentAlone(t *testing.T) {
 	})
 }
 
-// replaceSocket tries each way in which a server takes over a socket's name.
+// replaceSocket tries to clear a socket's name as a server does, by its whole path and by its last part.
 const replaceSocket = `
-import os, socket, sys
-path = sys.argv[1]
-os.chdir(os.path.dirname(path))
-socket.socket(socket.AF_UNIX).bind("new")
-for attempt in (
-    lambda: os.unlink(path), lambda: os.unlink(os.path.basename(path)),
-    lambda: os.rename("new", path), lambda: os.rename(path, "old"),
-):
+import os, sys
+os.chdir(os.path.dirname(sys.argv[1]))
+for path in sys.argv[1], os.path.basename(sys.argv[1]):
     try:
-        attempt()
+        os.unlink(path)
         print("done")
     except OSError as e:
         print(e.strerror)
-os.unlink("new")
 `
 
 func TestAHiddenSocketCannotBeReplaced(t *testing.T) {
@@ -59,7 +53,7 @@ func TestAHiddenSocketCannotBeReplaced(t *testing.T) {
 		path := tempPath(t, "server.sock")
 		server := listenUnix(t, path)
 		const busy = "Device or resource busy\n"
-		wantResult(t, s.run(t, nil, "python3", "-c", replaceSocket, path), 0, busy+busy+busy+busy)
+		wantResult(t, s.run(t, nil, "python3", "-c", replaceSocket, path), 0, busy+busy)
 		wantNoCaller(t, server)
 		conn, err := net.Dial("unix", path)
 		must(t, err)

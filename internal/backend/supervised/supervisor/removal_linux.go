@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,22 +24,22 @@ const maxOpened = 64
 //
 // This spares the host an accident. It is no rule: another thread can change the
 // path after the check, and the command can remove any other file of its user's.
-func (s *Supervisor) guardRemoval(call *seccomp.Call, removal seccomp.Removal) {
-	for _, arg := range removal.Paths {
-		path := s.memories.readPath(call.Thread(), call.Pointer(arg))
-		if !s.Hidden.MayBeAt(path) {
-			continue
-		}
-		if real, ok := s.Hidden.Served(asSeenBy(call.Thread(), path)); ok {
-			if _, told := s.guarded.LoadOrStore(real, true); !told {
-				s.Warn("kept the command from removing the host's socket " + event.Printable(real) +
-					"; to let it use that socket: --allow-socket " + event.Printable(real))
-			}
-			call.Finish(unix.EBUSY)
-			return
-		}
+func (s *Supervisor) guardRemoval(call *seccomp.Call, pointer uint64) {
+	path := s.memories.readPath(call.Thread(), pointer)
+	if !s.Hidden.MayBeAt(path) {
+		call.Continue()
+		return
 	}
-	call.Continue()
+	real, served := s.Hidden.Served(asSeenBy(call.Thread(), path))
+	if !served {
+		call.Continue()
+		return
+	}
+	if _, told := s.guarded.LoadOrStore(real, true); !told {
+		shown := event.Printable(real)
+		s.Warn("kept the command from removing the host's socket " + shown + "; to let it use that socket: --allow-socket " + shown)
+	}
+	call.Finish(unix.EBUSY)
 }
 
 // asSeenBy returns a name by which this process finds what path means to a thread.
@@ -125,11 +124,11 @@ func processOf(thread int) int {
 	return thread
 }
 
-func removalOf(call *seccomp.Call) (seccomp.Removal, bool) {
-	removals := seccomp.Removals()
-	i := slices.IndexFunc(removals, func(r seccomp.Removal) bool { return int(r.Number) == call.Number() })
-	if i < 0 {
-		return seccomp.Removal{}, false
+// removedPath returns where the path of a call to unlink or unlinkat is in the caller.
+func removedPath(call *seccomp.Call) (pointer uint64, ok bool) {
+	if call.Number() == unix.SYS_UNLINKAT {
+		return call.Pointer(1), true
 	}
-	return removals[i], true
+	unlink, ok := seccomp.Unlink()
+	return call.Pointer(0), ok && call.Number() == int(unlink)
 }

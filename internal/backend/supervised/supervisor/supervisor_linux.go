@@ -130,8 +130,8 @@ func (s *Supervisor) intentOf(conn *net.TCPConn) (diversion.Intent, bool) {
 
 // answer handles connect, bind, listen and removals.
 func (s *Supervisor) answer(call *seccomp.Call) {
-	if removal, ok := removalOf(call); ok {
-		s.guardRemoval(call, removal)
+	if pointer, ok := removedPath(call); ok {
+		s.guardRemoval(call, pointer)
 		return
 	}
 	args, err := readArguments(call)
