@@ -60,6 +60,7 @@ func (a *asker) ask(ctx context.Context, d allowlist.Dest, e event.Decision) boo
 	if q == nil && len(a.open) < maxQuestions {
 		q = &question{done: make(chan struct{})}
 		a.open[d] = q
+		// The question outlives this connection, for the others that wait, until put returns.
 		go func() {
 			q.approved = a.put(d, Question{Host: e.Host, Port: e.Port, Via: string(e.Via), Rule: e.Needs})
 			a.mu.Lock()

@@ -84,10 +84,9 @@ type choice struct {
 	skipped []Attempt
 }
 
-// choose builds the first wall that proves itself before ctx's deadline. Each
+// choose builds the first wall that proves itself before the deadline. Each
 // attempt gets a proxy of its own.
-func choose(ctx context.Context, all []backend.Backend, spec backend.Spec, proxies *proxySettings) (*choice, error) {
-	deadline, _ := ctx.Deadline()
+func choose(ctx context.Context, deadline time.Time, all []backend.Backend, spec backend.Spec, proxies *proxySettings) (*choice, error) {
 	for i, b := range all {
 		// A stalled back end leaves time for the enforcing ones that could follow it.
 		limit := time.Until(deadline)
@@ -103,7 +102,7 @@ func choose(ctx context.Context, all []backend.Backend, spec backend.Spec, proxi
 		case err == nil:
 			chosen.skipped = publicAttempts(spec.Earlier)
 			return chosen, nil
-		case errors.Is(ctx.Err(), context.Canceled):
+		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case failed:
 			spec.Earlier = append(spec.Earlier, backend.Attempt{Mode: b.Mode, Failure: failure})

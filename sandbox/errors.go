@@ -24,7 +24,8 @@ func describe(attempts []Attempt) (lines []string) {
 	for i, a := range attempts {
 		modes = append(modes, string(a.Mode))
 		if i+1 == len(attempts) || attempts[i+1].cause() != a.cause() {
-			lines, modes = append(lines, strings.Join(modes, ", ")+": "+a.cause()), nil
+			lines = append(lines, strings.Join(modes, ", ")+": "+a.cause())
+			modes = nil
 		}
 	}
 	return lines

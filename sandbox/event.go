@@ -10,10 +10,34 @@ import (
 // maxQueuedEvents bounds the memory that a slow OnEvent can cost.
 const maxQueuedEvents = 1 << 16
 
+// The values of [Event.Kind]. More may be added.
+const (
+	KindStart    = "start"
+	KindDecision = "decision"
+	KindClose    = "close"
+	KindPolicy   = "policy"
+	KindExit     = "exit"
+	KindLost     = "lost" // OnEvent fell so far behind that events were dropped
+)
+
+// The values of [Event.Decision].
+const (
+	DecisionAllow = "allow"
+	DecisionDeny  = "deny"
+	DecisionAudit = "audit" // let through, though no rule allows it
+)
+
+// The values of [Event.Via] and [Question.Via]. More may be added.
+const (
+	ViaHTTP        = "http"
+	ViaConnect     = "connect"
+	ViaSOCKS5      = "socks5"
+	ViaTransparent = "transparent"
+	ViaDNS         = "dns"
+)
+
 // Event is a line of the log, with the fields of its Kind set.
 type Event struct {
-	// Kind is "start", "decision", "close", "policy" or "exit"; or "lost", if
-	// OnEvent fell so far behind that Lost events were dropped. More may be added.
 	Kind string
 	Time time.Time
 
@@ -23,8 +47,8 @@ type Event struct {
 	Host string
 	Port uint16 // 0 for a lookup
 
-	Decision     string // "allow", "deny" or "audit"
-	Via          string // "http", "connect", "socks5", "transparent" or "dns"
+	Decision     string
+	Via          string // the door that it came through
 	UDP          bool
 	Method, Path string // of a request to an inspected host
 	Rule         string // that decided
@@ -46,11 +70,19 @@ func publicEvent(r event.Record) Event {
 	case event.Start:
 		out.Mode = Mode(e.Mode)
 	case event.Decision:
-		out.Host, out.Port, out.Decision, out.Via, out.UDP = e.Host, e.Port, string(e.Verdict), string(e.Via), e.UDP
-		out.Rule, out.Reason, out.Needs, out.Method, out.Path = e.Rule, e.Reason, e.Needs, e.Method, e.Path
+		out.Host, out.Port = e.Host, e.Port
+		out.Decision = string(e.Verdict)
+		out.Via = string(e.Via)
+		out.UDP = e.UDP
+		out.Method, out.Path = e.Method, e.Path
+		out.Rule = e.Rule
+		out.Reason = e.Reason
+		out.Needs = e.Needs
 	case event.Close:
-		out.Host, out.Port, out.Sent, out.Received = e.Host, e.Port, e.Sent, e.Received
-		out.Duration, out.Error = time.Duration(e.Millis)*time.Millisecond, e.Error
+		out.Host, out.Port = e.Host, e.Port
+		out.Sent, out.Received = e.Sent, e.Received
+		out.Duration = time.Duration(e.Millis) * time.Millisecond
+		out.Error = e.Error
 	case event.Exit:
 		out.ExitCode = e.Status
 	}
@@ -77,7 +109,7 @@ func (q *eventQueue) add(r event.Record) {
 	case q.queued[n-1].Lost > 0:
 		q.queued[n-1].Lost++
 	default:
-		q.queued = append(q.queued, Event{Kind: "lost", Time: time.Now(), Lost: 1})
+		q.queued = append(q.queued, Event{Kind: KindLost, Time: time.Now(), Lost: 1})
 	}
 	if !q.busy {
 		q.busy = true
@@ -85,11 +117,13 @@ func (q *eventQueue) add(r event.Record) {
 	}
 }
 
+// drain ends when the queue is empty.
 func (q *eventQueue) drain() {
 	for {
 		q.mu.Lock()
 		batch := q.queued
-		q.queued, q.busy = nil, len(batch) > 0
+		q.queued = nil
+		q.busy = len(batch) > 0
 		q.mu.Unlock()
 		if len(batch) == 0 {
 			return

@@ -105,7 +105,9 @@ func (r *run) start(c *Cmd) error {
 
 // announce records the start, and says all that is less confined than was asked.
 func (r *run) announce(ready *prepared) {
-	chosen, site, policy := r.chosen, r.chosen.wall.Site(), r.live.policy
+	chosen := r.chosen
+	site := chosen.wall.Site()
+	policy := r.live.policy
 	start := event.Start{
 		Mode: chosen.Mode, Enforced: chosen.Enforces, Skipped: []event.Skipped{}, WaysOut: site.WaysOut,
 		Audit: policy.Audit, Allow: policy.Allow, Deny: policy.Deny,
@@ -124,7 +126,8 @@ func (r *run) announce(ready *prepared) {
 }
 
 func (r *run) commandEnv(ready *prepared) command.Env {
-	env, site := ready.env, r.chosen.wall.Site()
+	site := r.chosen.wall.Site()
+	env := ready.env
 	if r.chosen.Filters {
 		env = env.Proxied(site.Door).With(ready.authority.Env...)
 	}

@@ -48,9 +48,8 @@ func (r *run) setUp(c *Cmd) (*prepared, error) {
 	r.live = newLivePolicy(r.ctx, parsed, c.Ask != nil)
 	r.undo = append(r.undo, events.running.Wait, r.live.die)
 
-	ctx, cancel := context.WithTimeout(r.ctx, cmp.Or(c.SetupTimeout, defaultSetupTimeout))
-	defer cancel()
-	ready, err := r.prepare(ctx, c, parsed, backends)
+	deadline := time.Now().Add(cmp.Or(c.SetupTimeout, defaultSetupTimeout))
+	ready, err := r.prepare(deadline, c, parsed, backends)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +60,7 @@ func (r *run) setUp(c *Cmd) (*prepared, error) {
 	if c.StandIn {
 		ready.commitSignals = r.forwardSignals()
 	}
-	r.chosen, err = choose(ctx, backends, r.spec(ready, parsed), r.proxySettings(c, ready))
+	r.chosen, err = choose(r.ctx, deadline, backends, r.spec(ready, parsed), r.proxySettings(c, ready))
 	if err != nil {
 		return nil, err
 	}
@@ -70,24 +69,24 @@ func (r *run) setUp(c *Cmd) (*prepared, error) {
 }
 
 // prepare reads the host's files, and opens the command's streams and ports.
-func (r *run) prepare(ctx context.Context, c *Cmd, parsed *parsedPolicy, backends []backend.Backend) (_ *prepared, err error) {
-	ready := &prepared{commitSignals: func() {}}
+func (r *run) prepare(deadline time.Time, c *Cmd, parsed *parsedPolicy, backends []backend.Backend) (_ *prepared, err error) {
+	ctx, cancel := context.WithDeadline(r.ctx, deadline)
+	defer cancel()
+	ready := &prepared{authority: &inspect.Authority{}, commitSignals: func() {}}
 	ready.input, err = backend.Await(ctx, "looking at the command's files", func() (*input, error) { return readInput(c) }, nil)
 	if err != nil {
 		return nil, err
 	}
-	hosts := slices.Concat(parsed.inspected, ready.secretHosts)
-	ready.authority, err = backend.Await(ctx, "reading the trusted certificates",
-		func() (*inspect.Authority, error) { return inspect.New(hosts, ready.env.Get) }, (*inspect.Authority).Close)
-	if err != nil {
-		return nil, err
-	}
-	r.undo = append(r.undo, ready.authority.Close)
-	if ready.authority.Dir != "" {
+	if hosts := slices.Concat(parsed.inspected, ready.secretHosts); len(hosts) > 0 {
+		ready.authority, err = backend.Await(ctx, "reading the trusted certificates",
+			func() (*inspect.Authority, error) { return inspect.New(hosts, ready.env.Get) }, (*inspect.Authority).Close)
+		if err != nil {
+			return nil, err
+		}
+		r.undo = append(r.undo, ready.authority.Close)
 		ready.files.AllowRead = append(ready.files.AllowRead, ready.authority.Dir)
 	}
 	if slices.ContainsFunc(backends, func(b backend.Backend) bool { return b.Filters }) {
-		deadline, _ := ctx.Deadline()
 		if ready.upstream, err = upstream.ReadFiles(c.UpstreamCredentials, c.UpstreamCA, time.Until(deadline)); err != nil {
 			return nil, err
 		}
@@ -120,7 +119,8 @@ func (r *run) publish(p Port, rules *allowlist.List) error {
 
 // openJournal takes the caller's journal, or starts one for Log and Messages.
 func (r *run) openJournal(c *Cmd) {
-	if r.journal = event.JournalOf(r.ctx); r.journal != nil {
+	r.journal = event.JournalOf(r.ctx)
+	if r.journal != nil {
 		return
 	}
 	r.journal = event.NewJournal(event.Options{

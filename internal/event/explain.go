@@ -22,7 +22,8 @@ func dest(host string, port uint16) string {
 
 // Explain words a denial: the destination, the reason and what would allow it.
 func (d Decision) Explain() string {
-	verb, dest := "blocked ", d.Dest()
+	dest := d.Dest()
+	verb := "blocked "
 	if d.Verdict == Audit {
 		verb = "would block "
 	}

@@ -48,13 +48,9 @@ func Hosts(rules ...[]allowlist.Rule) (hosts []string) {
 	return hosts
 }
 
-// New makes a CA for the hosts, and costs nothing if there are none. getenv reads
-// the command's environment.
+// New makes a CA for the hosts. getenv reads the command's environment.
 func New(hosts []string, getenv func(string) string) (_ *Authority, err error) {
 	a := &Authority{hosts: slices.Compact(slices.Sorted(slices.Values(hosts)))}
-	if len(a.hosts) == 0 {
-		return a, nil
-	}
 	if len(a.hosts) > maxHosts {
 		return nil, fmt.Errorf("%d hosts have request rules or secrets, and one CA can name %d; use wildcards", len(a.hosts), maxHosts)
 	}

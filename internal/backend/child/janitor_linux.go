@@ -33,9 +33,11 @@ func StartJanitor(held placeholder.Held, scratch string) (*Janitor, error) {
 	if err == nil {
 		defer watch.Close()
 		j.alive = alive
-		args, files := []string{janitorName, scratch}, []uintptr{watch.Fd(), closedFile, closedFile}
+		args := []string{janitorName, scratch}
+		files := []uintptr{watch.Fd(), closedFile, closedFile}
 		for _, f := range held {
-			args, files = append(args, f.Name()), append(files, f.Fd())
+			args = append(args, f.Name())
+			files = append(files, f.Fd())
 		}
 		j.pid, err = startSelf(args, &syscall.ProcAttr{
 			Env: ownEnv("janitor"), Files: files, Sys: &syscall.SysProcAttr{Setsid: true},

@@ -54,7 +54,8 @@ func (j *job) takeTerminal(attr *syscall.SysProcAttr) (err error) {
 		return err
 	}
 	if j.role == terminal.Leader {
-		attr.Foreground, attr.Ctty = true, j.tty
+		attr.Foreground = true
+		attr.Ctty = j.tty
 		return nil
 	}
 	// This process must go on running to report that the group has stopped.

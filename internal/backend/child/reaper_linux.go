@@ -33,18 +33,15 @@ func endDescendants() {
 		return // the kernel does it when a PID namespace's first process exits
 	}
 	// As the subreaper, this process inherits the children of each that it kills.
-	for flags := unix.WNOHANG; ; {
-		pid, err := unix.Wait4(-1, nil, flags|unix.WALL, nil)
-		if err != nil && err != unix.EINTR {
+	for {
+		pid, err := unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
+		switch {
+		case pid > 0 || err == unix.EINTR:
+		case err != nil || !killAll():
 			return
+		default:
+			_, _ = unix.Wait4(-1, nil, unix.WALL, nil) // for the first of those just killed
 		}
-		if flags = unix.WNOHANG; pid != 0 {
-			continue
-		}
-		if !killAll() {
-			return
-		}
-		flags = 0
 	}
 }
 

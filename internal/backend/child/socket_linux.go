@@ -11,25 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/postern/postern/internal/backend/step"
+	"github.com/postern/postern/internal/linux/inet"
 	"github.com/postern/postern/netns"
 )
-
-// Sockaddr returns an address as the kernel takes it.
-func Sockaddr(at netip.AddrPort) unix.Sockaddr {
-	if at.Addr().Is4() {
-		return &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
-	}
-	return &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
-}
-
-func newSocket(addr netip.Addr, socketType int) (int, error) {
-	family := unix.AF_INET6
-	if addr.Is4() {
-		family = unix.AF_INET
-	}
-	fd, err := unix.Socket(family, socketType|unix.SOCK_CLOEXEC, 0)
-	return fd, os.NewSyscallError("socket", err)
-}
 
 // openListener makes a listener in the calling thread's namespace, and returns its port too.
 func openListener(kind ListenerKind, at netip.AddrPort) (fd int, port uint16, err error) {
@@ -37,14 +21,14 @@ func openListener(kind ListenerKind, at netip.AddrPort) (fd int, port uint16, er
 	if kind == Resolver {
 		socketType = unix.SOCK_DGRAM
 	}
-	if fd, err = newSocket(at.Addr(), socketType); err != nil {
+	if fd, err = inet.Socket(at.Addr(), socketType); err != nil {
 		return 0, 0, err
 	}
 	if kind == WideBridge {
 		err = unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_TRANSPARENT, 1) // it covers IPv6 too
 	}
 	if err == nil {
-		err = unix.Bind(fd, Sockaddr(at))
+		err = unix.Bind(fd, inet.Sockaddr(at))
 	}
 	if err == nil && kind != Resolver && kind != Unlisted {
 		err = unix.Listen(fd, math.MaxUint16) // the kernel caps it at somaxconn
@@ -69,7 +53,7 @@ func (o socketOrder) open() (fd int, err error) {
 		fd, _, err = openListener(InPlace, o.At)
 		return fd, err
 	}
-	return newSocket(o.At.Addr(), unix.SOCK_STREAM)
+	return inet.Socket(o.At.Addr(), unix.SOCK_STREAM)
 }
 
 // sendSocket answers an order, while the command runs.

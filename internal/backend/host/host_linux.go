@@ -17,7 +17,9 @@ const tunDevice = "/dev/net/tun"
 
 func (f *Facts) inspectKernel() {
 	f.Kernel, _ = uname()
-	f.Container, f.GVisor, f.WSL = container(), IsGVisor(), wslVersion(f.Kernel)
+	f.Container = container()
+	f.GVisor = IsGVisor()
+	f.WSL = wslVersion(f.Kernel)
 	f.Seccomp = seccomp.Active()
 	f.AppArmorRestricts = sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1"
 	f.AppArmorProfile = appArmorProfile()

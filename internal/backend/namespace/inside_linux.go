@@ -11,6 +11,7 @@ import (
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/backend"
 	"github.com/postern/postern/internal/backend/child"
+	"github.com/postern/postern/internal/linux/inet"
 )
 
 func (w *wall) Widen(list *allowlist.List, unlisted bool) error {
@@ -47,13 +48,9 @@ func (w *wall) Dial(to netip.AddrPort) (*net.TCPConn, error) {
 		return nil, err
 	}
 	defer f.Close()
-	sockaddr := child.Sockaddr(to)
 	fd := int(f.Fd())
 	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(backend.DialTimeout.Nanoseconds())))
-	for err = unix.Connect(fd, sockaddr); errors.Is(err, unix.EINTR); {
-		err = unix.Connect(fd, sockaddr)
-	}
-	if err != nil && !errors.Is(err, unix.EISCONN) {
+	if err := inet.Connect(fd, to); err != nil {
 		return nil, err
 	}
 	conn, err := net.FileConn(f)

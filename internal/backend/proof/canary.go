@@ -33,7 +33,8 @@ func (c *Canaries) AddTCP(addr netip.Addr) error {
 	}
 	c.sockets = append(c.sockets, l)
 	c.TCP = append(c.TCP, netip.AddrPortFrom(addr, uint16(l.Addr().(*net.TCPAddr).Port)))
-	go func(song string) { // until Close
+	// Close makes Accept fail, which ends this goroutine.
+	go func(song string) {
 		for {
 			conn, err := l.Accept()
 			if err != nil {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/linux/inet"
 )
 
 // The probes make blocking calls, so that all of them run on the calling
@@ -116,11 +118,7 @@ func ask(to netip.AddrPort) (answer string, err error) {
 }
 
 func withSocket(to netip.AddrPort, kind int, device string, use func(fd int) error) error {
-	family, sockaddr := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port())})
-	if to.Addr().Is4() {
-		family, sockaddr = unix.AF_INET, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
-	}
-	fd, err := unix.Socket(family, kind|unix.SOCK_CLOEXEC, 0)
+	fd, err := inet.Socket(to.Addr(), kind)
 	if err != nil {
 		return err
 	}
@@ -130,10 +128,7 @@ func withSocket(to netip.AddrPort, kind int, device string, use func(fd int) err
 			return err
 		}
 	}
-	for err = unix.Connect(fd, sockaddr); errors.Is(err, unix.EINTR); {
-		err = unix.Connect(fd, sockaddr)
-	}
-	if err != nil && !errors.Is(err, unix.EISCONN) {
+	if err := inet.Connect(fd, to); err != nil {
 		return err
 	}
 	return use(fd)

@@ -39,8 +39,9 @@ func Find(name, dir string, environ []string) (string, error) {
 	}
 	failure := exec.ErrNotFound
 	for entry := range strings.SplitSeq(path, ":") {
-		file, seenFromHere := filepath.Join(entry, name), ""
-		if seenFromHere = file; !filepath.IsAbs(file) {
+		file := filepath.Join(entry, name)
+		seenFromHere := file
+		if !filepath.IsAbs(file) {
 			file = "./" + file
 			seenFromHere = filepath.Join(dir, ".") + "/" + file
 		}
