@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
-
-	"github.com/postern/postern/internal/event"
 )
 
 // overload is a refusal for want of room, whatever the destination.
@@ -42,7 +40,7 @@ func newCapacity(descriptors int) *capacity {
 
 // overloaded reports a connection that ends before its destination is known.
 func (s *Server) overloaded(err overload) {
-	s.report(event.Close{Error: string(err), Notable: true})
+	s.report(Close{Error: string(err), Notable: true})
 }
 
 // reserve takes room for an opening while its rest is awaited. The caller gives

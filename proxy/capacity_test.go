@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/upstream/socks"
 )
 
@@ -27,8 +26,8 @@ func waitUntil(t *testing.T, what string, done func() bool) {
 func (r *rig) toldOf(err overload) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.ContainsFunc(r.events, func(e event.Event) bool {
-		c, ok := e.(event.Close)
+	return slices.ContainsFunc(r.events, func(e Event) bool {
+		c, ok := e.(Close)
 		return ok && c.Error == string(err)
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/upstream/socks"
 )
 
@@ -78,7 +77,7 @@ func (s *Server) connect(c *client, target string, via, logins []string) {
 		return
 	}
 	hops := strings.Join(via, ", ")
-	dest, err := s.parseDest(target, event.Connect)
+	dest, err := s.parseDest(target, ViaConnect)
 	if err != nil {
 		c.refuseHTTP(err)
 		return
@@ -87,7 +86,7 @@ func (s *Server) connect(c *client, target string, via, logins []string) {
 		c.refuseHTTP(badRequest("the Via header is malformed or too large"))
 		return
 	}
-	s.tunnel(c, request{dest: dest, via: event.Connect, hops: hops}, c.refuseHTTP, func() {
+	s.tunnel(c, request{dest: dest, via: ViaConnect, hops: hops}, c.refuseHTTP, func() {
 		_, _ = writeConn(c.conn, []byte(established))
 	})
 }

@@ -6,20 +6,27 @@ import (
 	"net/netip"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/diversion"
-	"github.com/postern/postern/internal/event"
 )
 
-// Diverted is the server as package sandbox uses it, for traffic that a firewall
-// or mode seccomp's supervisor has diverted or stopped.
+// Diverted is for postern's own use, and not meant for other modules. Through it
+// a sandbox brings the server what its firewall, or the supervisor of mode
+// seccomp, has diverted or stopped.
 type Diverted struct{ server *Server }
 
-// Diverted returns the server's side of a sandbox.
+// Diverted is for postern's own use, and not meant for other modules.
 func (s *Server) Diverted() Diverted { return Diverted{s} }
 
-// Serve takes the connections that intent knows. l is open to the whole host,
-// so any other is reset.
-func (d Diverted) Serve(l *net.TCPListener, intent func(*net.TCPConn) (diversion.Intent, bool)) {
+// Intent is where a command meant a diverted connection to go. Like [Diverted],
+// it is for postern's own use.
+type Intent struct {
+	To    netip.AddrPort
+	Names []string // that the host's /etc/hosts gives to the address
+	Door  bool     // To is the proxy port, as the command's proxy variables name it
+}
+
+// Serve takes the connections whose intent is known. l is open to the whole
+// host, so any other is reset.
+func (d Diverted) Serve(l *net.TCPListener, intent func(*net.TCPConn) (Intent, bool)) {
 	s := d.server
 	s.acceptOrRefuse(l, func(c *client) {
 		switch in, known := intent(c.conn); {
@@ -42,7 +49,7 @@ func (d Diverted) Serve(l *net.TCPListener, intent func(*net.TCPConn) (diversion
 }
 
 // dest takes an address from /etc/hosts for its name, unless it is allowed itself.
-func (d Diverted) dest(in diversion.Intent) allowlist.Dest {
+func (d Diverted) dest(in Intent) allowlist.Dest {
 	byAddr := d.server.capturedDest(in.To)
 	if len(in.Names) == 0 || d.server.lists(byAddr) {
 		return byAddr
@@ -89,7 +96,7 @@ func (d Diverted) ServeLookups(conn net.Conn) {
 
 // Refuses reports whether a connection to an address is denied, so that connect
 // itself can fail. A name's connection is left to its door, which can explain.
-func (d Diverted) Refuses(in diversion.Intent) bool {
+func (d Diverted) Refuses(in Intent) bool {
 	dest := d.dest(in)
 	return dest.Addr().IsValid() && dest.Port() != 53 && d.refuse(dest)
 }
@@ -100,7 +107,7 @@ func (d Diverted) RefusedByFirewall(to netip.AddrPort) { d.refuse(d.server.captu
 func (d Diverted) refuse(dest allowlist.Dest) bool {
 	s := d.server
 	decision := s.policy.Load().Decide(dest)
-	return !decision.Allowed && !s.isOuter(dest) && s.decided(dest, event.Transparent, decision) != nil
+	return !decision.Allowed && !s.isOuter(dest) && s.decided(dest, ViaTransparent, decision) != nil
 }
 
 // RefuseDatagram records a datagram that could not be sent.
@@ -110,8 +117,8 @@ func (d Diverted) RefuseDatagram(to netip.AddrPort) {
 	if dest.Addr().IsValid() {
 		decision = s.policy.Load().DecideDatagram(dest)
 	}
-	s.report(event.Decision{
-		Verdict: event.Deny, Host: dest.Host(), Port: dest.Port(), Via: event.Transparent, UDP: true,
+	s.report(Decision{
+		Verdict: VerdictDeny, Host: dest.Host(), Port: dest.Port(), Via: ViaTransparent, UDP: true,
 		Rule: decision.Rule.String(), Reason: string(decision.Reason), Needs: decision.Needs,
 	})
 }

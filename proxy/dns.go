@@ -13,7 +13,6 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/upstream"
 )
 
@@ -97,7 +96,7 @@ func (s *Server) lookUp(q dnsmessage.Question) ([]netip.Addr, dnsmessage.RCode) 
 		// to reach anything.
 		return nil, dnsmessage.RCodeNameError
 	case err != nil || d.Addr().IsValid():
-		_ = s.malformed(name, event.DNS)
+		_ = s.malformed(name, ViaDNS)
 		return nil, dnsmessage.RCodeNameError
 	case d.Loopback():
 		return []netip.Addr{loopback4, netip.IPv6Loopback()}, dnsmessage.RCodeSuccess
@@ -107,16 +106,16 @@ func (s *Server) lookUp(q dnsmessage.Question) ([]netip.Addr, dnsmessage.RCode) 
 	outer := slices.ContainsFunc(s.router.Proxies(), func(p *upstream.Proxy) bool { return p.Addr.Host() == d.Host() })
 	decision := s.policy.Load().Decide(d)
 	if !decision.Allowed && !outer {
-		_ = s.decided(d, event.DNS, decision)
+		_ = s.decided(d, ViaDNS, decision)
 		return nil, dnsmessage.RCodeNameError
 	}
 	addr, ok := s.names.addrFor(d.Host())
 	if !ok {
-		_ = s.decided(d, event.DNS, allowlist.Decision{Reason: reasonNoSynthetic})
+		_ = s.decided(d, ViaDNS, allowlist.Decision{Reason: reasonNoSynthetic})
 		return nil, dnsmessage.RCodeServerFailure
 	}
 	if decision.Unlisted && !outer && s.ask == nil || decision.Allowed && !decision.Unlisted && q.Type == dnsmessage.TypeA {
-		_ = s.decided(d, event.DNS, decision)
+		_ = s.decided(d, ViaDNS, decision)
 	}
 	return []netip.Addr{addr}, dnsmessage.RCodeSuccess
 }

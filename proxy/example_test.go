@@ -16,7 +16,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	server, err := proxy.New(proxy.Options{Report: func(e proxy.Event) {
-		if d, ok := e.(proxy.Decision); ok {
+		if d, ok := e.(proxy.Decision); ok && d.Verdict == proxy.VerdictDeny && d.Via == proxy.ViaHTTP {
 			fmt.Println(d.Verdict, d.Host, "-", d.Reason)
 		}
 	}})

@@ -17,7 +17,6 @@ import (
 	"github.com/elazarl/goproxy"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/relay/backlog"
 	"github.com/postern/postern/internal/upstream/unlogged"
 )
@@ -111,7 +110,7 @@ func (x *exchange) lostBody() bool {
 // admit takes the request to the gate.
 func (x *exchange) admit(r *http.Request) (err error) {
 	s := x.door.server
-	ask := request{dest: x.conn.captured, via: event.Transparent, plain: true, hops: strings.Join(r.Header.Values("Via"), ", ")}
+	ask := request{dest: x.conn.captured, via: ViaTransparent, plain: true, hops: strings.Join(r.Header.Values("Via"), ", ")}
 	if ask.dest.Port() == 0 {
 		if err := s.authorize(x.conn.client, r.Header.Values("Proxy-Authorization")); err != nil {
 			return err
@@ -138,7 +137,7 @@ func (x *exchange) admit(r *http.Request) (err error) {
 		err = badRequest("only http:// and https:// can be fetched; use CONNECT for the rest")
 	default:
 		// Some clients, such as axios, leave the TLS of https:// to the proxy.
-		ask.via, ask.plain = event.HTTP, scheme == "http"
+		ask.via, ask.plain = ViaHTTP, scheme == "http"
 		hostport := r.URL.Host
 		if r.URL.Port() == "" {
 			hostport = strings.TrimSuffix(hostport, ":") + map[bool]string{true: ":80", false: ":443"}[ask.plain]

@@ -105,7 +105,7 @@ func fuzzDoor(f *testing.F, prefix string, check func(t *testing.T, answer []byt
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for _, e := range r.events {
-			if d, ok := e.(event.Decision); ok && (d.Verdict != event.Deny && d.Host != "a.test" || len(d.Host) > maxShownHost) {
+			if d, ok := e.(Decision); ok && (d.Verdict != VerdictDeny && d.Host != "a.test" || len(d.Host) > maxShownHost) {
 				t.Errorf("decided %+v", d)
 			}
 		}

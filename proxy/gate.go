@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/policy/hostaddr"
 	"github.com/postern/postern/internal/upstream"
 )
@@ -30,7 +29,7 @@ const (
 // request is what a door asks of the gate.
 type request struct {
 	dest   allowlist.Dest
-	via    event.Via
+	via    Via
 	plain  bool   // one plain HTTP request, not a tunnel
 	hops   string // the client's Via header
 	line   requestLine
@@ -47,7 +46,7 @@ type passage struct {
 }
 
 // denial is the gate's refusal. It has been reported.
-type denial struct{ event.Decision }
+type denial struct{ Decision }
 
 func (d *denial) Error() string { return d.Explain() }
 
@@ -96,13 +95,13 @@ func (s *Server) admit(ctx context.Context, r request) (*passage, error) {
 }
 
 // consult decides under the policy in force, asking first if that is called for.
-func (s *Server) consult(ctx context.Context, d allowlist.Dest, via event.Via, decide func(*allowlist.List) allowlist.Decision) (*allowlist.List, allowlist.Decision) {
+func (s *Server) consult(ctx context.Context, d allowlist.Dest, via Via, decide func(*allowlist.List) allowlist.Decision) (*allowlist.List, allowlist.Decision) {
 	list := s.policy.Load()
 	decision := decide(list)
 	if !decision.Unlisted || s.ask == nil {
 		return list, decision
 	}
-	approved := s.ask(ctx, d, event.Decision{Host: d.Host(), Port: d.Port(), Via: via, Needs: decision.Needs})
+	approved := s.ask(ctx, d, Decision{Host: d.Host(), Port: d.Port(), Via: via, Needs: decision.Needs})
 	list = s.policy.Load() // the answer may have changed it
 	if decision = decide(list); decision.Unlisted && !approved {
 		decision.Allowed, decision.Unlisted, decision.Reason = false, false, reasonNotApproved
@@ -131,7 +130,7 @@ func (s *Server) guard(list *allowlist.List, p *passage, addrs []netip.Addr) (re
 
 // admitOpening checks the host that a client states inside a connection to d.
 // What is listed is not reported, since the connection itself already was.
-func (s *Server) admitOpening(d allowlist.Dest, via event.Via, host string) (allowlist.Dest, error) {
+func (s *Server) admitOpening(d allowlist.Dest, via Via, host string) (allowlist.Dest, error) {
 	stated, err := allowlist.NewDest(host, d.Port())
 	if err != nil {
 		return stated, s.malformed(host, via)
@@ -147,38 +146,38 @@ func (s *Server) admitOpening(d allowlist.Dest, via event.Via, host string) (all
 }
 
 // decided reports a decision, and returns a *denial if it is one.
-func (s *Server) decided(d allowlist.Dest, via event.Via, decision allowlist.Decision) error {
+func (s *Server) decided(d allowlist.Dest, via Via, decision allowlist.Decision) error {
 	return s.reportDecision(s.eventFor(d, via, decision))
 }
 
-func (s *Server) eventFor(d allowlist.Dest, via event.Via, decision allowlist.Decision) event.Decision {
-	e := event.Decision{
-		Verdict: event.Allow, Host: d.Host(), Port: d.Port(), Via: via,
+func (s *Server) eventFor(d allowlist.Dest, via Via, decision allowlist.Decision) Decision {
+	e := Decision{
+		Verdict: VerdictAllow, Host: d.Host(), Port: d.Port(), Via: via,
 		Rule: decision.Rule.String(), Reason: string(decision.Reason), Needs: decision.Needs,
 	}
 	switch {
 	case !decision.Allowed:
-		e.Verdict = event.Deny
+		e.Verdict = VerdictDeny
 	case decision.Unlisted && s.ask != nil:
 		e.Reason, e.Needs = reasonApproved, ""
 	case decision.Unlisted:
-		e.Verdict = event.Audit
+		e.Verdict = VerdictAudit
 	}
 	return e
 }
 
 // malformed denies a destination that cannot be read. What might be a query or
 // credentials in it is not reported.
-func (s *Server) malformed(raw string, via event.Via) error {
+func (s *Server) malformed(raw string, via Via) error {
 	raw = raw[strings.LastIndexByte(raw, '@')+1:]
 	raw, _, _ = strings.Cut(raw, "?")
-	e := event.Decision{Verdict: event.Deny, Host: raw[:min(len(raw), maxShownHost)], Via: via, Reason: string(allowlist.Malformed)}
+	e := Decision{Verdict: VerdictDeny, Host: raw[:min(len(raw), maxShownHost)], Via: via, Reason: string(allowlist.Malformed)}
 	s.report(e)
 	return &denial{e}
 }
 
 // parseDest reads the "host:port" that a client asked for.
-func (s *Server) parseDest(hostport string, via event.Via) (allowlist.Dest, error) {
+func (s *Server) parseDest(hostport string, via Via) (allowlist.Dest, error) {
 	d, err := allowlist.ParseDest(hostport)
 	if err != nil {
 		return d, s.malformed(hostport, via)
@@ -189,7 +188,7 @@ func (s *Server) parseDest(hostport string, via event.Via) (allowlist.Dest, erro
 // finish reports the end of a passage.
 func (s *Server) finish(p *passage, sent, received int64, err error) {
 	err = cmp.Or(s.release(&p.lease), err)
-	e := event.Close{Host: p.dest.Host(), Port: p.dest.Port(), Sent: sent, Received: received, Millis: time.Since(p.start).Milliseconds()}
+	e := Close{Host: p.dest.Host(), Port: p.dest.Port(), Sent: sent, Received: received, Millis: time.Since(p.start).Milliseconds()}
 	if err != nil && !errors.Is(err, context.Canceled) {
 		var outer *upstream.Error
 		e.Error, e.Outer = describe(err), errors.As(err, &outer)

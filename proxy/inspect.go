@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 )
 
 const (
@@ -43,7 +42,7 @@ func (s *Server) inspect(c *client, r request, refuse func(error), accept func()
 		c.close()
 	case c.unread[0] == recordHandshake:
 		s.serveTLS(c, r)
-	case r.via == event.Transparent && startsLikeHTTP1(c.unread):
+	case r.via == ViaTransparent && startsLikeHTTP1(c.unread):
 		s.web().serve(c, r.dest)
 	default:
 		denied := s.decided(r.dest, r.via, allowlist.Decision{Reason: reasonNotHTTP})
@@ -81,7 +80,7 @@ func (s *Server) serveTLS(c *client, r request) {
 	if err := secure.HandshakeContext(s.ctx); err != nil {
 		var denied *denial
 		if !errors.As(err, &denied) && s.ctx.Err() == nil {
-			s.report(event.Close{Host: r.dest.Host(), Port: r.dest.Port(), Error: describeHandshake(err, offered), Notable: true})
+			s.report(Close{Host: r.dest.Host(), Port: r.dest.Port(), Error: describeHandshake(err, offered), Notable: true})
 		}
 		c.close()
 		return
@@ -103,7 +102,7 @@ func describeHandshake(err error, offered bool) string {
 }
 
 // checkSameHost denies a server name or Host that is not the connection's.
-func (s *Server) checkSameHost(d allowlist.Dest, via event.Via, authority string) error {
+func (s *Server) checkSameHost(d allowlist.Dest, via Via, authority string) error {
 	stated, err := allowlist.NewDest(hostOnly(authority), d.Port())
 	if _, port, splitErr := net.SplitHostPort(authority); splitErr == nil && port != "" {
 		stated, err = allowlist.ParseDest(authority)
@@ -147,7 +146,7 @@ func (d *webDoor) noteUnused(c *webConn) {
 	case c.spoke.Load():
 		_ = d.server.decided(c.captured, c.inspected, allowlist.Decision{Reason: reasonNotHTTP}) // net/http has answered
 	case !d.trusted.has(c.captured):
-		d.server.report(event.Close{
+		d.server.report(Close{
 			Host: c.captured.Host(), Port: c.captured.Port(), Notable: true,
 			Error: "the client sent no HTTP request, so it may have refused " + refusedCertificate + "; " + trustAdvice,
 		})

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 )
 
 // lease is what the policy has allowed of one tunnel, request or pooled
@@ -124,8 +123,8 @@ func (l *lease) check(list *allowlist.List, asking bool) *revocation {
 }
 
 func revoke(d allowlist.Dest, decision allowlist.Decision) *revocation {
-	return &revocation{denial{event.Decision{
-		Verdict: event.Deny, Host: d.Host(), Port: d.Port(), Rule: decision.Rule.String(), Reason: string(decision.Reason),
+	return &revocation{denial{Decision{
+		Verdict: VerdictDeny, Host: d.Host(), Port: d.Port(), Rule: decision.Rule.String(), Reason: string(decision.Reason),
 	}}}
 }
 

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 )
 
 func denying(t testing.TB, deny string) *allowlist.List {
@@ -39,7 +38,7 @@ func (r *rig) wantCloses(t testing.TB, n int, text string) {
 		found := 0
 		r.mu.Lock()
 		for _, e := range r.events {
-			if c, ok := e.(event.Close); ok && strings.Contains(c.Error, text) {
+			if c, ok := e.(Close); ok && strings.Contains(c.Error, text) {
 				found++
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 )
 
 // requestLine is what request rules decide on. The zero value is a tunnel.
@@ -76,9 +75,9 @@ func (s *Server) decidedRequest(r request, decision allowlist.Decision) error {
 }
 
 // reportDecision returns a *denial if e is one.
-func (s *Server) reportDecision(e event.Decision) error {
+func (s *Server) reportDecision(e Decision) error {
 	s.report(e)
-	if e.Verdict == event.Deny {
+	if e.Verdict == VerdictDeny {
 		return &denial{e}
 	}
 	return nil

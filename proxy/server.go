@@ -1,6 +1,10 @@
 // Package proxy is an allowlisting proxy. Its doors (HTTP, CONNECT, SOCKS5,
 // captured TCP and DNS) all ask one gate, and only its dialer opens outbound
 // sockets. It confines nothing: package sandbox makes it the only way out.
+//
+// Make a [Server] with [New], give it rules with [Server.SetPolicy], and open a
+// port with [Server.Listen] or [Server.Serve]. [Options.Report] then gets a
+// [Decision] for each attempt, and a [Close] for each that was let through.
 package proxy
 
 import (
@@ -18,19 +22,8 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/inspect/authority"
 	"github.com/postern/postern/internal/upstream"
-)
-
-// What a [Server] reports. The fields are those of postern's log.
-type (
-	// Event is a [Decision] or a [Close]. More may be added.
-	Event = event.Event
-	// Decision is the answer to one connection, request or lookup.
-	Decision = event.Decision
-	// Close ends an allowed connection or request.
-	Close = event.Close
 )
 
 // Options configure a [Server]. The zero value connects directly and reports nothing.
@@ -52,7 +45,8 @@ type Options struct {
 	SyntheticRange netip.Prefix
 	// CA signs for the hosts whose TLS is inspected: those with request rules or
 	// secrets. If it is nil, TLS to them is refused.
-	CA      *tls.Certificate
+	CA *tls.Certificate
+	// Secrets are put into the requests to their hosts, which needs a CA.
 	Secrets []Secret
 	// Ask, if not nil, is asked about each destination that the list marks as
 	// unlisted, before any lookup. Without it, those are let through as audited.
@@ -75,10 +69,10 @@ type Options struct {
 type Server struct {
 	policy    atomic.Pointer[allowlist.List]
 	leases    leases
-	report    func(event.Event)
+	report    func(Event)
 	authority *authority.Authority
 	secrets   secrets
-	ask       func(context.Context, allowlist.Dest, event.Decision) bool
+	ask       func(context.Context, allowlist.Dest, Decision) bool
 	router    *upstream.Router
 	dialer    *dialer
 	names     *syntheticNames
@@ -148,7 +142,7 @@ func New(o Options) (*Server, error) {
 		}
 	}
 	if s.report == nil {
-		s.report = func(event.Event) {}
+		s.report = func(Event) {}
 	}
 	router.UseKerberos(o.Env, s.dialer.toKDC)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -164,7 +158,8 @@ func (s *Server) Policy() *allowlist.List { return s.policy.Load() }
 func (s *Server) Upstream() string { return s.router.String() }
 
 // UpstreamAddrs returns the addresses of the outer proxies. A captured
-// connection to one is served as if it had come to [Server.Serve].
+// connection to one is served as if it had come to [Server.Serve]. It is for
+// postern's own use.
 func (s *Server) UpstreamAddrs() (addrs []allowlist.Dest) {
 	for _, p := range s.router.Proxies() {
 		addrs = append(addrs, p.Addr)

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 )
 
 // These tests reach what the conformance suite cannot: short time-outs, a
@@ -28,14 +27,14 @@ type rig struct {
 	addr string
 
 	mu      sync.Mutex
-	events  []event.Event
+	events  []Event
 	lookups int
 }
 
 func newRig(t testing.TB, o Options, allow string, adjust ...func(*Server)) *rig {
 	t.Helper()
 	r := &rig{}
-	o.Report = func(e event.Event) {
+	o.Report = func(e Event) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.events = append(r.events, e)
@@ -78,7 +77,7 @@ func (r *rig) denials() (denied []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, e := range r.events {
-		if d, ok := e.(event.Decision); ok && d.Verdict == event.Deny {
+		if d, ok := e.(Decision); ok && d.Verdict == VerdictDeny {
 			denied = append(denied, d.Host+": "+d.Reason)
 		}
 	}
@@ -368,7 +367,7 @@ func TestACutOffUploadEndsInAReset(t *testing.T) {
 	undelivered := r.Drain(ended)
 	r.Close()
 	close(resume)
-	if last := r.events[len(r.events)-1].(event.Close); undelivered != 1 || receive(t, clean) || last.Error != errCutOff.Error() {
+	if last := r.events[len(r.events)-1].(Close); undelivered != 1 || receive(t, clean) || last.Error != errCutOff.Error() {
 		t.Errorf("%d undelivered, %+v", undelivered, last)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"net"
 	"strconv"
 
-	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/relay/sockerr"
 	"github.com/postern/postern/internal/upstream/socks"
 )
@@ -59,12 +58,12 @@ func (s *Server) serveSOCKS5(c *client) {
 		c.closeWith(socksReply(socks.CommandUnsupported))
 		return
 	}
-	dest, err := s.parseDest(net.JoinHostPort(host, strconv.Itoa(int(port))), event.SOCKS5)
+	dest, err := s.parseDest(net.JoinHostPort(host, strconv.Itoa(int(port))), ViaSOCKS5)
 	if err != nil {
 		refuse(err)
 		return
 	}
-	s.tunnel(c, request{dest: dest, via: event.SOCKS5}, refuse, func() {
+	s.tunnel(c, request{dest: dest, via: ViaSOCKS5}, refuse, func() {
 		_, _ = writeConn(c.conn, socksReply(socks.Succeeded))
 	})
 }

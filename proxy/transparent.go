@@ -7,7 +7,6 @@ import (
 	"net/url"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 )
 
 // ServeCaptured serves connections that were meant for somewhere else, which
@@ -53,7 +52,7 @@ func (s *Server) serveCaptured(c *client, dest allowlist.Dest) {
 			return
 		}
 	}
-	s.tunnel(c, request{dest: dest, via: event.Transparent}, func(error) { c.abort() }, func() {})
+	s.tunnel(c, request{dest: dest, via: ViaTransparent}, func(error) { c.abort() }, func() {})
 }
 
 // startsLikeHTTP1 is false for TLS, ssh and HTTP/2, which also occur on port 80.

@@ -14,7 +14,6 @@ import (
 	"github.com/elazarl/goproxy"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/upstream"
 	"github.com/postern/postern/internal/upstream/upload"
 )
@@ -180,7 +179,7 @@ type webConn struct {
 	stream
 	client    *client
 	captured  allowlist.Dest
-	inspected event.Via // the door, if the client's TLS ends here
+	inspected Via // the door, if the client's TLS ends here
 
 	used    atomic.Bool // a request has come
 	spoke   atomic.Bool // bytes have come, in HTTP/1

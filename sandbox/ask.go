@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/proxy"
 )
 
 const (
@@ -54,7 +54,7 @@ type question struct {
 }
 
 // ask returns when the question is answered, or a new policy has made it moot.
-func (a *asker) ask(ctx context.Context, d allowlist.Dest, e event.Decision) bool {
+func (a *asker) ask(ctx context.Context, d allowlist.Dest, e proxy.Decision) bool {
 	a.mu.Lock()
 	q := a.open[d]
 	if q == nil && len(a.open) < maxQuestions {

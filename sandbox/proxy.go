@@ -7,6 +7,7 @@ import (
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/backend"
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/event/fromproxy"
 	"github.com/postern/postern/proxy"
 )
 
@@ -26,10 +27,11 @@ type mutedProxy struct {
 func (s *proxySettings) newProxy(ctx context.Context) (*mutedProxy, error) {
 	p := &mutedProxy{}
 	options := s.options
-	options.Report = func(e event.Event) {
+	options.Report = func(reported proxy.Event) {
 		if !p.opened.Load() {
 			return
 		}
+		e := fromproxy.Event(reported)
 		if closed, ok := e.(event.Close); ok && closed.Error != "" {
 			closed.Advice = backend.Advise(closed)
 			e = closed

@@ -17,6 +17,7 @@ import (
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/event/fromproxy"
 	"github.com/postern/postern/internal/textfile"
 	"github.com/postern/postern/internal/upstream"
 	"github.com/postern/postern/proxy"
@@ -145,7 +146,8 @@ func (s *Service) open(cfg *config.Config) (err error) {
 		Upstream: cfg.Upstream, NoProxy: cfg.NoProxy, Env: s.Env, UpstreamTimeout: cfg.UpstreamTimeout,
 		UpstreamCredentials: s.files.Credentials, UpstreamCA: s.files.CA,
 		AllowClient: s.allowClient, Login: s.login, Avoid: avoid, CA: ca,
-		Report: func(e event.Event) {
+		Report: func(reported proxy.Event) {
+			e := fromproxy.Event(reported)
 			s.metrics.count(e)
 			s.journal.Record(e)
 		},

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/postern/postern/internal/diversion"
 	"github.com/postern/postern/internal/linux/seccomp"
+	"github.com/postern/postern/proxy"
 )
 
 const (
@@ -28,7 +28,7 @@ func (s *Supervisor) connectTCP(call *seccomp.Call, sock *socket, address []byte
 		to = netip.AddrPortFrom(loopbackLike(to.Addr()), to.Port())
 	}
 	if to == s.divert4 {
-		return s.divert(call, sock, diversion.Intent{To: to, Door: true})
+		return s.divert(call, sock, proxy.Intent{To: to, Door: true})
 	}
 	if at, ok := s.servers.find(to, sock.ipv6); ok {
 		return sock.connect(call, at)
@@ -36,7 +36,7 @@ func (s *Supervisor) connectTCP(call *seccomp.Call, sock *socket, address []byte
 	if to.Addr().IsLoopback() && to.Port() != dnsPort && !s.Proxy.Bridges(to) {
 		return unix.ECONNREFUSED // as in a namespace, where the host's loopback does not exist
 	}
-	intent := diversion.Intent{To: to, Names: s.hosts[to.Addr()]}
+	intent := proxy.Intent{To: to, Names: s.hosts[to.Addr()]}
 	if s.Proxy.Refuses(intent) {
 		return unix.ECONNREFUSED
 	}
@@ -51,7 +51,7 @@ func loopbackLike(addr netip.Addr) netip.Addr {
 }
 
 // divert connects the socket to the proxy, and notes what it was meant for.
-func (s *Supervisor) divert(call *seccomp.Call, sock *socket, intent diversion.Intent) error {
+func (s *Supervisor) divert(call *seccomp.Call, sock *socket, intent proxy.Intent) error {
 	at := s.divert4
 	if sock.ipv6 && s.divert6.IsValid() && intent.To.Addr().Is6() && !sock.local().Addr().Is4() {
 		at = s.divert6

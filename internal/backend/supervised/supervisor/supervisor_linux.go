@@ -18,7 +18,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/postern/postern/internal/diversion"
 	"github.com/postern/postern/internal/files/mounts"
 	"github.com/postern/postern/internal/linux/seccomp"
 	"github.com/postern/postern/proxy"
@@ -114,7 +113,7 @@ func (s *Supervisor) Close() {
 	s.memories.close()
 }
 
-func (s *Supervisor) intentOf(conn *net.TCPConn) (diversion.Intent, bool) {
+func (s *Supervisor) intentOf(conn *net.TCPConn) (proxy.Intent, bool) {
 	source := unmapped(conn.RemoteAddr().(*net.TCPAddr).AddrPort())
 	intent, ok := s.intents.LoadAndDelete(source)
 	if !ok {
@@ -123,9 +122,9 @@ func (s *Supervisor) intentOf(conn *net.TCPConn) (diversion.Intent, bool) {
 		s.connecting.Unlock()
 	}
 	if !ok {
-		return diversion.Intent{}, false
+		return proxy.Intent{}, false
 	}
-	return intent.(diversion.Intent), true
+	return intent.(proxy.Intent), true
 }
 
 // answer handles connect, bind, listen and removals.
@@ -240,7 +239,7 @@ func (s *Supervisor) answerBlind(call *seccomp.Call, err error) {
 	case sock.kind == unixStream && !connect:
 		s.bindOrListen(call, sock, nil)
 	case sock.kind == tcp && connect && call.Int(2) == sock.addressSize():
-		s.finishConnect(call, sock, func() error { return s.divert(call, sock, diversion.Intent{To: s.divert4, Door: true}) })
+		s.finishConnect(call, sock, func() error { return s.divert(call, sock, proxy.Intent{To: s.divert4, Door: true}) })
 	default:
 		// The number may be another socket's by now, and this one closed.
 		sock.done = sock.kind == tcp && !s.ConnectsUnix && call.Int(2) != sock.addressSize()
