@@ -4,6 +4,8 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= bin/golangci-lint-$(GOLANGCI_LINT_VERSION)
 ACTIONLINT_VERSION := v1.7.12
 ACTIONLINT ?= bin/actionlint-$(ACTIONLINT_VERSION)
+APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
+APIDIFF ?= bin/apidiff-$(APIDIFF_VERSION)
 SRT_VERSION := 0.0.78
 SRT_DIR ?= $(CURDIR)/bin/srt-$(SRT_VERSION)
 
@@ -30,7 +32,7 @@ CROSS_TARGETS := linux/arm64 darwin/arm64 darwin/amd64 windows/amd64
 # The race detector needs cgo, and so a C compiler with the C library's headers.
 RACE = $(shell echo 'int main(){}' | $$($(GO) env CC) -include stdlib.h -fsyntax-only -x c - 2>/dev/null && echo -race)
 
-.PHONY: build install test test-real test-srt test-packages bumping-squid cross lint lint-contrib demo stress fuzz bench clean
+.PHONY: build install test test-real test-srt test-packages bumping-squid cross api api-release lint lint-contrib demo stress fuzz bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/postern ./cmd/postern
@@ -85,6 +87,19 @@ cross:
 		$(GO) build -trimpath -o bin/$$GOOS-$$GOARCH/ ./cmd/postern; \
 		$(GO) vet -tags real ./...; \
 	done
+
+# Compares the public packages' exported names, on Linux, with the release's.
+api api-release: export CGO_ENABLED := 0
+api: $(APIDIFF)
+	GOOS=linux GOARCH=amd64 .ci/api/compare $(APIDIFF)
+
+# Run this on the commit that is released, and commit what it writes in .ci/api.
+api-release: $(APIDIFF)
+	GOOS=linux GOARCH=amd64 .ci/api/renew $(APIDIFF)
+
+bin/apidiff-$(APIDIFF_VERSION):
+	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin $(GO) install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+	mv bin/apidiff $@
 
 lint: $(GOLANGCI_LINT) lint-contrib
 	$(GO) vet -tags real ./...
