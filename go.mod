@@ -25,7 +25,12 @@ require (
 
 require github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
 
-require github.com/go-git/gcfg/v2 v2.0.3
+require (
+	github.com/coreos/go-iptables v0.8.0
+	github.com/go-git/gcfg/v2 v2.0.3
+	github.com/moby/sys/mountinfo v0.8.0
+	software.sslmate.com/src/go-pkcs12 v0.8.0
+)
 
 require (
 	github.com/Azure/go-ntlmssp v0.1.1
@@ -40,7 +45,7 @@ require (
 	github.com/jcmturner/gokrb5/v8 v8.4.4
 	github.com/jcmturner/rpc/v2 v2.0.3 // indirect
 	github.com/knadh/koanf/maps v0.1.2 // indirect
-	github.com/mdlayher/netlink v1.7.3-0.20250113171957-fbb4dce95f42 // indirect
+	github.com/mdlayher/netlink v1.7.3-0.20250113171957-fbb4dce95f42
 	github.com/mdlayher/socket v0.5.0 // indirect
 	github.com/mitchellh/copystructure v1.2.0 // indirect
 	github.com/mitchellh/reflectwalk v1.0.2 // indirect

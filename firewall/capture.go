@@ -1,6 +1,8 @@
 // Package firewall sets the kernel's rules for a confined command, on Linux.
-// Its functions change the calling process's namespace or thread for good, so
-// they are for the process that package sandbox starts.
+//
+// It is for postern's own init process, and not for outside programs, which use
+// package sandbox. Its functions change the calling process's network namespace
+// or thread for good, and no one of them confines a command by itself.
 package firewall
 
 import "net/netip"
@@ -18,8 +20,8 @@ type Capture struct {
 	// Listed is the TCP that goes to Family.Port, first match first. The rest
 	// goes to Family.Spare.
 	Listed []Span
-	// Report has the kernel report dropped packets, and connections to the spare
-	// port, on the socket of OpenRefusals.
+	// Report has the kernel report dropped packets, and connections sent to
+	// Family.Spare, on the socket of OpenRefusals.
 	Report bool
 	// Untracked keeps the TCP and UDP that stay inside the namespace out of the
 	// kernel's table of connections. Once that is full, nothing can be captured.
@@ -30,10 +32,15 @@ type Capture struct {
 
 // Family is the listeners of one address family, on its loopback address.
 type Family struct {
-	Own     netip.Addr // the namespace's own address, which is exempt
-	Port    uint16     // takes redirected TCP
-	Spare   uint16     // takes TCP that is not listed
-	Bridged uint16     // takes Capture.Bridged; has IP_TRANSPARENT
+	// Own is the namespace's own address. Traffic to it is not captured.
+	Own netip.Addr
+	// Port takes the TCP that Capture.Listed allows.
+	Port uint16
+	// Spare takes all other TCP. Despite its name it is no reserve: it is the
+	// port for connections to destinations that are not listed.
+	Spare uint16
+	// Bridged takes the TCP in Capture.Bridged. Its socket has IP_TRANSPARENT.
+	Bridged uint16
 }
 
 // Span is a block of addresses and ports.
@@ -67,4 +74,15 @@ func (f Family) of(spans []Span) (mine []Span) {
 		}
 	}
 	return mine
+}
+
+// trackedPort is a port that captured traffic is redirected to. Answers from it
+// are addressed to the namespace itself, and must be tracked to be translated back.
+type trackedPort struct {
+	udp    bool
+	number uint16
+}
+
+func (f Family) trackedPorts() []trackedPort {
+	return []trackedPort{{number: f.Port}, {number: f.Spare}, {udp: true, number: dnsPort}}
 }

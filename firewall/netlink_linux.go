@@ -3,61 +3,52 @@ package firewall
 import (
 	"encoding/binary"
 	"errors"
-	"slices"
+	"time"
 
+	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
-// genericHeader is the size of struct nfgenmsg.
-const genericHeader = 4
+const (
+	// genericHeader is the size of struct nfgenmsg, which precedes the attributes.
+	genericHeader = 4
+	// answerTimeout is only a backstop: the kernel has answered when the send returns.
+	answerTimeout = 10 * time.Second
+)
 
-// attribute returns a netlink attribute.
-func attribute(kind uint16, data ...[]byte) []byte {
-	value := slices.Concat(data...)
-	b := make([]byte, 0, unix.SizeofNlAttr+len(value)+3)
-	b = binary.NativeEndian.AppendUint16(binary.NativeEndian.AppendUint16(b, uint16(unix.SizeofNlAttr+len(value))), kind)
-	return append(append(b, value...), make([]byte, -len(value)&3)...)
+// newAttributes returns an encoder in netfilter's byte order.
+func newAttributes() *netlink.AttributeEncoder {
+	attributes := netlink.NewAttributeEncoder()
+	attributes.ByteOrder = binary.BigEndian
+	return attributes
 }
-
-func number(kind uint16, n uint32) []byte {
-	return attribute(kind, binary.BigEndian.AppendUint32(nil, n))
-}
-
-func text(kind uint16, s string) []byte { return attribute(kind, []byte(s), []byte{0}) }
 
 // message returns a request to netfilter.
-func message(kind, flags uint16, family byte, resource uint16, attributes ...[]byte) []byte {
-	native, body := binary.NativeEndian, slices.Concat(attributes...)
-	b := native.AppendUint32(nil, uint32(unix.SizeofNlMsghdr+genericHeader+len(body)))
-	b = native.AppendUint16(native.AppendUint16(b, kind), unix.NLM_F_REQUEST|flags)
-	b = append(b, 0, 0, 0, 0, 0, 0, 0, 0, family, unix.NFNETLINK_V0) // after the sequence number and port
-	return append(binary.BigEndian.AppendUint16(b, resource), body...)
+func message(kind uint16, flags netlink.HeaderFlags, family byte, resource uint16, attributes []byte) netlink.Message {
+	header := binary.BigEndian.AppendUint16([]byte{family, unix.NFNETLINK_V0}, resource)
+	return netlink.Message{
+		Header: netlink.Header{Type: netlink.HeaderType(kind), Flags: netlink.Request | flags},
+		Data:   append(header, attributes...),
+	}
 }
 
-func openNetfilter() (int, error) {
-	return unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_NETFILTER)
-}
-
-// request sends messages, one of which asks to be acknowledged, and returns the
-// first error. The kernel has answered by the time that the write returns.
-func request(fd int, messages []byte) error {
-	if _, err := unix.Write(fd, messages); err != nil {
+// request sends messages, of which only the last that does any work may ask to be
+// acknowledged. The first answer is then either the first error or that acknowledgement.
+func request(conn *netlink.Conn, messages ...netlink.Message) error {
+	if _, err := conn.SendMessages(messages); err != nil {
 		return err
 	}
-	result := errors.New("no answer from the kernel")
-	for answer := make([]byte, 64); ; {
-		n, err := unix.Read(fd, answer)
-		switch {
-		case errors.Is(err, unix.EAGAIN):
-			return result
-		case err != nil:
-			return err
-		case n < unix.SizeofNlMsghdr+4 || binary.NativeEndian.Uint16(answer[4:]) != unix.NLMSG_ERROR:
-			continue
-		}
-		if errno := -int32(binary.NativeEndian.Uint32(answer[unix.SizeofNlMsghdr:])); errno != 0 {
-			return unix.Errno(errno)
-		}
-		result = nil
+	if err := conn.SetReadDeadline(time.Now().Add(answerTimeout)); err != nil {
+		return err
 	}
+	_, err := conn.Receive()
+	return err
+}
+
+// kernelError returns the errno in err, if there is one, without the library's wording.
+func kernelError(err error) error {
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		return errno
+	}
+	return err
 }

@@ -16,12 +16,13 @@ func OriginalDest(conn *net.TCPConn) (dest netip.AddrPort, err error) {
 	if err != nil {
 		return dest, err
 	}
-	// The address's place in a sockaddr_in, or in a sockaddr_in6.
-	level, start, end := unix.SOL_IP, 4, 8
-	if conn.LocalAddr().(*net.TCPAddr).IP.To4() == nil {
-		level, start, end = unix.SOL_IPV6, 8, 24
+	isIPv6 := conn.LocalAddr().(*net.TCPAddr).IP.To4() == nil
+	level := unix.SOL_IP
+	if isIPv6 {
+		level = unix.SOL_IPV6
 	}
-	var info *unix.IPv6MTUInfo // the one option type that begins with a sockaddr_in6
+	// x/sys has no getsockopt for a socket address, but this type begins with one.
+	var info *unix.IPv6MTUInfo
 	if controlErr := raw.Control(func(fd uintptr) {
 		info, err = unix.GetsockoptIPv6MTUInfo(int(fd), level, unix.SO_ORIGINAL_DST)
 	}); controlErr != nil {
@@ -31,6 +32,9 @@ func OriginalDest(conn *net.TCPConn) (dest netip.AddrPort, err error) {
 		return dest, os.NewSyscallError("getsockopt SO_ORIGINAL_DST", err)
 	}
 	sockaddr := (*[unix.SizeofSockaddrInet6]byte)(unsafe.Pointer(&info.Addr))
-	addr, _ := netip.AddrFromSlice(sockaddr[start:end])
+	addr := netip.AddrFrom4([4]byte(sockaddr[4:])) // its place in a sockaddr_in
+	if isIPv6 {
+		addr = netip.AddrFrom16(info.Addr.Addr)
+	}
 	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(sockaddr[2:])), nil
 }

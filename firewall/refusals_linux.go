@@ -1,20 +1,29 @@
 package firewall
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"net/netip"
 	"os"
 	"syscall"
 
+	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
 // From linux/netfilter/nfnetlink_log.h.
 const (
-	nflogPacket, nflogConfig                   = unix.NFNL_SUBSYS_ULOG << 8, unix.NFNL_SUBSYS_ULOG<<8 | 1
-	configCommand, configMode, configThreshold = 1, 2, 5
-	commandBind, copyPacket, attributePayload  = 1, 2, 9
+	nflogPacket = unix.NFNL_SUBSYS_ULOG << 8
+	nflogConfig = unix.NFNL_SUBSYS_ULOG<<8 | 1
+
+	configCommand   = 1
+	configMode      = 2
+	configThreshold = 5
+
+	commandBind      = 1
+	copyPacket       = 2
+	attributePayload = 9
 )
 
 const (
@@ -28,56 +37,79 @@ const (
 // OpenRefusals returns a socket on which the kernel reports what a [Capture]
 // with Report set refuses in the calling thread's namespace.
 func OpenRefusals() (int, error) {
-	fd, err := openNetfilter()
+	conn, err := netlink.Dial(unix.NETLINK_NETFILTER, nil)
+	if err != nil {
+		return 0, kernelError(err)
+	}
+	defer conn.Close()
+
+	config := newAttributes()
+	config.Uint8(configCommand, commandBind)
+	config.Bytes(configMode, append(binary.BigEndian.AppendUint32(nil, loggedBytes), copyPacket, 0))
+	config.Uint32(configThreshold, 1) // report each packet at once
+	data, err := config.Encode()
+	if err == nil {
+		err = request(conn, message(nflogConfig, netlink.Acknowledge, unix.AF_UNSPEC, logGroup, data))
+	}
+	if err != nil {
+		return 0, os.NewSyscallError("nflog", kernelError(err))
+	}
+
+	fd, err := duplicate(conn)
+	if err == nil {
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, reportBuffer)
+	}
+	return fd, err
+}
+
+// duplicate returns a descriptor of the socket that outlasts conn. It does not block.
+func duplicate(conn *netlink.Conn) (fd int, err error) {
+	raw, err := conn.SyscallConn()
 	if err != nil {
 		return 0, err
 	}
-	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, reportBuffer)
-	err = request(fd, message(nflogConfig, unix.NLM_F_ACK, unix.AF_UNSPEC, logGroup,
-		attribute(configCommand, []byte{commandBind}),
-		attribute(configMode, binary.BigEndian.AppendUint32(nil, loggedBytes), []byte{copyPacket, 0}),
-		number(configThreshold, 1), // each packet at once
-	))
-	if err != nil {
-		unix.Close(fd)
-		return 0, os.NewSyscallError("nflog", err)
-	}
-	return fd, nil
+	controlErr := raw.Control(func(own uintptr) { fd, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) })
+	return fd, cmp.Or(controlErr, err)
 }
 
 // ReadRefusals calls report for each TCP or UDP packet that is waiting on fd. It
 // returns whether the kernel had to drop reports.
 func ReadRefusals(fd int, report func(to netip.AddrPort, udp bool)) (lost bool) {
-	for buf := make([]byte, 8<<10); ; {
+	buf := make([]byte, 8<<10)
+	for {
 		n, err := unix.Read(fd, buf)
-		if errors.Is(err, unix.ENOBUFS) || errors.Is(err, unix.EINTR) {
-			lost = lost || errors.Is(err, unix.ENOBUFS)
+		switch {
+		case errors.Is(err, unix.ENOBUFS):
+			lost = true
 			continue
-		}
-		if err != nil {
+		case errors.Is(err, unix.EINTR):
+			continue
+		case err != nil:
 			return lost
 		}
 		messages, _ := syscall.ParseNetlinkMessage(buf[:n])
 		for _, m := range messages {
-			if m.Header.Type == nflogPacket && len(m.Data) > genericHeader {
-				if to, protocol := destination(payloadOf(m.Data[genericHeader:])); protocol == unix.IPPROTO_TCP || protocol == unix.IPPROTO_UDP {
-					report(to, protocol == unix.IPPROTO_UDP)
-				}
+			to, protocol := destination(loggedPacket(m))
+			if protocol == unix.IPPROTO_TCP || protocol == unix.IPPROTO_UDP {
+				report(to, protocol == unix.IPPROTO_UDP)
 			}
 		}
 	}
 }
 
-func payloadOf(attributes []byte) []byte {
-	for len(attributes) >= unix.SizeofNlAttr {
-		size := int(binary.NativeEndian.Uint16(attributes))
-		if size < unix.SizeofNlAttr || size > len(attributes) {
-			break
+// loggedPacket returns the start of the IP packet that m reports, or nil.
+func loggedPacket(m syscall.NetlinkMessage) []byte {
+	if m.Header.Type != nflogPacket || len(m.Data) < genericHeader {
+		return nil
+	}
+	attributes, err := netlink.NewAttributeDecoder(m.Data[genericHeader:])
+	if err != nil {
+		return nil
+	}
+	for attributes.Next() {
+		if attributes.Type() == attributePayload {
+			return attributes.Bytes()
 		}
-		if binary.NativeEndian.Uint16(attributes[2:]) == attributePayload {
-			return attributes[unix.SizeofNlAttr:size]
-		}
-		attributes = attributes[min(len(attributes), (size+3)&^3):]
 	}
 	return nil
 }
@@ -85,18 +117,27 @@ func payloadOf(attributes []byte) []byte {
 // destination reads an IP packet. The protocol is 0 if it is cut short.
 func destination(packet []byte) (to netip.AddrPort, protocol byte) {
 	var addr netip.Addr
-	var transport int
+	var transport int // where the TCP or UDP header starts
 	switch {
 	case len(packet) >= 20 && packet[0]>>4 == 4:
-		addr, protocol, transport = netip.AddrFrom4([4]byte(packet[16:])), packet[9], int(packet[0]&15)*4
+		addr = netip.AddrFrom4([4]byte(packet[16:]))
+		protocol = packet[9]
+		transport = int(packet[0]&15) * 4
 	case len(packet) >= 40 && packet[0]>>4 == 6:
-		addr, protocol, transport = netip.AddrFrom16([16]byte(packet[24:])), packet[6], 40
-		for (protocol == unix.IPPROTO_HOPOPTS || protocol == unix.IPPROTO_ROUTING || protocol == unix.IPPROTO_DSTOPTS) && transport+2 <= len(packet) {
-			protocol, transport = packet[transport], transport+8+8*int(packet[transport+1])
+		addr = netip.AddrFrom16([16]byte(packet[24:]))
+		protocol = packet[6]
+		transport = 40
+		for isExtensionHeader(protocol) && transport+2 <= len(packet) {
+			protocol = packet[transport]
+			transport += 8 + 8*int(packet[transport+1])
 		}
 	}
 	if !addr.IsValid() || transport+4 > len(packet) {
 		return to, 0
 	}
 	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(packet[transport+2:])), protocol
+}
+
+func isExtensionHeader(protocol byte) bool {
+	return protocol == unix.IPPROTO_HOPOPTS || protocol == unix.IPPROTO_ROUTING || protocol == unix.IPPROTO_DSTOPTS
 }

@@ -20,16 +20,19 @@ type abi struct {
 
 // abis returns the native ABI and the 32-bit one that its kernel may also run.
 func abis() []abi {
-	i386 := abi{unix.AUDIT_ARCH_I386, 359, 54, 287, 102}
-	arm := abi{unix.AUDIT_ARCH_ARM, 281, 54, 310, 0}
-	native := abi{seccomp.NativeArch(), unix.SYS_SOCKET, unix.SYS_IOCTL, unix.SYS_REQUEST_KEY, 0}
+	var (
+		amd64 = abi{arch: unix.AUDIT_ARCH_X86_64, socket: 41, ioctl: 16, requestKey: 249}
+		i386  = abi{arch: unix.AUDIT_ARCH_I386, socket: 359, ioctl: 54, requestKey: 287, socketcall: 102}
+		arm64 = abi{arch: unix.AUDIT_ARCH_AARCH64, socket: 198, ioctl: 29, requestKey: 218}
+		arm   = abi{arch: unix.AUDIT_ARCH_ARM, socket: 281, ioctl: 54, requestKey: 310}
+	)
 	switch runtime.GOARCH {
 	case "amd64", "386":
-		return []abi{{unix.AUDIT_ARCH_X86_64, 41, 16, 249, 0}, i386}
+		return []abi{amd64, i386}
 	case "arm64", "arm":
-		return []abi{{unix.AUDIT_ARCH_AARCH64, 198, 29, 218, 0}, arm}
+		return []abi{arm64, arm}
 	}
-	return []abi{native}
+	return []abi{{arch: seccomp.NativeArch(), socket: unix.SYS_SOCKET, ioctl: unix.SYS_IOCTL, requestKey: unix.SYS_REQUEST_KEY}}
 }
 
 // RefuseSideDoors closes, for the calling thread and all that it starts, the
@@ -39,7 +42,11 @@ func RefuseSideDoors() error {
 	if seccomp.NativeArch() == 0 {
 		return errNoFilter
 	}
-	var filter []seccomp.Block
+	_, err := seccomp.Install(0, sideDoorFilter())
+	return err
+}
+
+func sideDoorFilter() (filter seccomp.Block) {
 	for _, a := range abis() {
 		body := slices.Concat(
 			seccomp.OnX32(seccomp.Refuse(unix.ENOSYS)),
@@ -52,12 +59,12 @@ func RefuseSideDoors() error {
 			const sysSocket = 1
 			body = append(body, seccomp.OnCall(a.socketcall, seccomp.OnArg(0, sysSocket, seccomp.Refuse(unix.ENOSYS)))...)
 		}
-		filter = append(filter, seccomp.OnArch(a.arch, body, seccomp.Allow()))
+		filter = append(filter, seccomp.OnArch(a.arch, body, seccomp.Allow())...)
 	}
-	_, err := seccomp.Install(0, append(filter, seccomp.Refuse(unix.ENOSYS))...)
-	return err
+	return append(filter, seccomp.Refuse(unix.ENOSYS)...)
 }
 
+// refuseTyping closes the ioctls that put input into a terminal.
 func refuseTyping(ioctl uint32) seccomp.Block {
 	return seccomp.OnCall(ioctl,
 		seccomp.OnArg(1, unix.TIOCSTI, seccomp.Refuse(unix.EPERM)),
@@ -65,7 +72,8 @@ func refuseTyping(ioctl uint32) seccomp.Block {
 	)
 }
 
-// refuseDetours closes the calls by which the kernel acts for the command unseen.
+// refuseDetours closes the calls by which the kernel would use the network for
+// the command without any filter seeing it.
 func refuseDetours(requestKey uint32) seccomp.Block {
 	return slices.Concat(
 		// For a key of type dns_resolver, a helper on the host looks a name up.

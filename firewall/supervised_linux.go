@@ -23,7 +23,9 @@ type Supervised struct {
 // Landlock keeps the command from tracing any process outside. Where the kernel
 // can, it also denies the command signals and Unix sockets outside, and every
 // TCP connect and bind of its own.
-func (s Supervised) Landlock() error {
+func (s Supervised) Landlock() error { return s.ruleset().Apply() }
+
+func (s Supervised) ruleset() landlock.Ruleset {
 	var r landlock.Ruleset
 	if s.LandlockABI >= landlock.ABITCP {
 		r.Net = unix.LANDLOCK_ACCESS_NET_BIND_TCP | unix.LANDLOCK_ACCESS_NET_CONNECT_TCP
@@ -44,16 +46,26 @@ func (s Supervised) Landlock() error {
 		r.Files |= unix.LANDLOCK_ACCESS_FS_REFER
 		r.Grants = append(r.Grants, landlock.Grant{Path: "/", Access: unix.LANDLOCK_ACCESS_FS_REFER})
 	}
-	return r.Apply()
+	return r
 }
 
 // Filter hands socket, connect, bind and listen to a supervisor, and refuses the
 // ways round them. It returns the descriptor that the supervisor listens on.
 func (s Supervised) Filter() (int, error) {
-	if seccomp.NativeArch() == 0 || runtime.GOARCH == "386" { // whose socketcall hides its arguments
+	if seccomp.NativeArch() == 0 || runtime.GOARCH == "386" { // on 386, socketcall hides its arguments from a filter
 		return 0, errNoFilter
 	}
-	filter := []seccomp.Block{
+	filter := s.program()
+	// Since Linux 5.19, a signal need not abandon a call that is being answered.
+	fd, err := seccomp.Install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, filter)
+	if errors.Is(err, unix.EINVAL) {
+		return seccomp.Install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, filter)
+	}
+	return fd, err
+}
+
+func (s Supervised) program() seccomp.Block {
+	return slices.Concat(
 		seccomp.OnArch(seccomp.NativeArch(),
 			seccomp.OnX32(seccomp.Refuse(unix.ENOSYS)),
 			s.socketCalls(),
@@ -62,34 +74,36 @@ func (s Supervised) Filter() (int, error) {
 			seccomp.OnCall(unix.SYS_LISTEN, seccomp.Notify()),
 			refuseFastOpen(),
 			s.removalCalls(),
-			// Only so that a datagram with an address is reported: none can leave.
+			// No datagram can leave. One with an address is handed over only to be reported.
 			seccomp.OnCall(unix.SYS_SENDTO, seccomp.OnArg(5, 0, seccomp.Allow()), seccomp.Notify()),
 			refuseRouting(),
-			// glibc's resolver gives up if this fails, as it would on what stands in for UDP.
-			onOptions(unix.SOL_IP, seccomp.Refuse(0), unix.IP_RECVERR),
-			onOptions(unix.SOL_IPV6, seccomp.Refuse(0), unix.IPV6_RECVERR),
+			// The command's UDP sockets are really Unix ones, which lack these options.
+			// glibc's resolver gives up if setting them fails, so they succeed and do nothing.
+			onOptions(unix.SOL_IP, seccomp.Skip(), unix.IP_RECVERR),
+			onOptions(unix.SOL_IPV6, seccomp.Skip(), unix.IPV6_RECVERR),
 			refuseTyping(unix.SYS_IOCTL),
 			refuseDetours(unix.SYS_REQUEST_KEY),
 			seccomp.Allow(),
 		),
 		seccomp.Refuse(unix.ENOSYS),
-	}
-	// Since Linux 5.19, a signal need not abandon a call that is being answered.
-	fd, err := seccomp.Install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, filter...)
-	if errors.Is(err, unix.EINVAL) {
-		return seccomp.Install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, filter...)
-	}
-	return fd, err
+	)
 }
 
 func (s Supervised) socketCalls() seccomp.Block {
-	unixSocket, unixPair := seccomp.Allow(), seccomp.Allow()
+	unixSocket := seccomp.Allow()
+	unixPair := seccomp.Allow()
 	if s.LandlockABI < landlock.ABIUnixSockets {
 		// The supervisor checks each connect. A datagram names its receiver in
 		// memory, where nothing could.
 		unixSocket = seccomp.Notify()
-		unixPair = slices.Concat(seccomp.OnArgBits(1, unix.SOCK_STREAM, seccomp.OnArgBits(1, unix.SOCK_DGRAM, seccomp.Refuse(unix.EACCES)), seccomp.Allow()),
-			seccomp.Refuse(unix.EACCES))
+		// Of the types, only SOCK_STREAM and SOCK_SEQPACKET have the first of these bits and not the second.
+		unixPair = slices.Concat(
+			seccomp.OnArgBits(1, unix.SOCK_STREAM,
+				seccomp.OnArgBits(1, unix.SOCK_DGRAM, seccomp.Refuse(unix.EACCES)),
+				seccomp.Allow(),
+			),
+			seccomp.Refuse(unix.EACCES),
+		)
 	}
 	return slices.Concat(
 		seccomp.OnCall(unix.SYS_SOCKET,
@@ -110,8 +124,9 @@ func (s Supervised) removalCalls() seccomp.Block {
 	if !s.GuardRemovals {
 		return nil
 	}
-	const workingDirectory = 1<<32 + unix.AT_FDCWD
-	// The supervisor must open a process's memory before the process closes it.
+	const workingDirectory = 1<<32 + unix.AT_FDCWD // as an unsigned 32-bit number
+	// A process that makes itself undumpable can no longer be read, so the supervisor
+	// opens its memory first.
 	calls := seccomp.OnCall(unix.SYS_PRCTL, seccomp.OnArg(0, unix.PR_SET_DUMPABLE, seccomp.OnArg(1, 0, seccomp.Notify())))
 	calls = append(calls, seccomp.OnCall(unix.SYS_UNLINKAT, seccomp.OnArg(0, workingDirectory, seccomp.Notify()))...)
 	if unlink, ok := seccomp.Unlink(); ok {

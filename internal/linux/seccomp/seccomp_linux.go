@@ -26,11 +26,21 @@ const (
 
 // NativeArch returns the AUDIT_ARCH value of this build, or 0 if it is unknown.
 func NativeArch() uint32 {
-	return map[string]uint32{
-		"amd64": unix.AUDIT_ARCH_X86_64, "386": unix.AUDIT_ARCH_I386,
-		"arm64": unix.AUDIT_ARCH_AARCH64, "arm": unix.AUDIT_ARCH_ARM,
-		"riscv64": unix.AUDIT_ARCH_RISCV64, "loong64": unix.AUDIT_ARCH_LOONGARCH64,
-	}[runtime.GOARCH]
+	switch runtime.GOARCH {
+	case "amd64":
+		return unix.AUDIT_ARCH_X86_64
+	case "386":
+		return unix.AUDIT_ARCH_I386
+	case "arm64":
+		return unix.AUDIT_ARCH_AARCH64
+	case "arm":
+		return unix.AUDIT_ARCH_ARM
+	case "riscv64":
+		return unix.AUDIT_ARCH_RISCV64
+	case "loong64":
+		return unix.AUDIT_ARCH_LOONGARCH64
+	}
+	return 0
 }
 
 // Unlink returns the number of unlink. Newer ABIs have only unlinkat, and so x/sys
@@ -48,6 +58,9 @@ func Allow() Block { return Return(unix.SECCOMP_RET_ALLOW) }
 
 // Refuse fails the call with errno.
 func Refuse(errno unix.Errno) Block { return Return(unix.SECCOMP_RET_ERRNO | uint32(errno)) }
+
+// Skip has the call return 0 without being made.
+func Skip() Block { return Return(unix.SECCOMP_RET_ERRNO) }
 
 // OnArch runs then for calls of one ABI.
 func OnArch(arch uint32, then ...Block) Block { return when(offsetArch, bpf.JumpEqual, arch, then) }
@@ -71,15 +84,17 @@ func OnArgBits(index int, bits uint32, then ...Block) Block {
 	return when(argOffset(index), bpf.JumpBitsSet, bits, then)
 }
 
+// argOffset returns where the low half of an argument is.
 func argOffset(index int) uint32 {
 	offset := offsetArgs + 8*uint32(index)
-	if binary.NativeEndian.Uint16([]byte{0, 1}) == 1 {
+	if bigEndian := binary.NativeEndian.Uint16([]byte{0, 1}) == 1; bigEndian {
 		offset += 4
 	}
 	return offset
 }
 
-// when goes on behind its body if the test fails, or the body gives no verdict.
+// when runs then if the word at offset passes the test. If it does not, or if then
+// gives no verdict, the filter goes on with the next block.
 func when(offset uint32, test bpf.JumpTest, value uint32, then []Block) Block {
 	body := slices.Concat(then...)
 	if len(body) > math.MaxUint8 {

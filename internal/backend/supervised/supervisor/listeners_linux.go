@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/vishvananda/netlink/nl"
+	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 )
 
@@ -27,25 +27,59 @@ func tcpListeners() (map[uint64]uint16, error) {
 	return ports, errors.Join(err, readListeners(ports, "/proc/net/tcp"))
 }
 
-func askKernel(ports map[uint64]uint16, family byte) error {
-	// In struct inet_diag_req_v2, and in struct inet_diag_msg.
-	const requestSize, statesAt, portAt, inodeAt = 56, 4, 4, 68
-	query := make([]byte, requestSize)
-	query[0], query[1] = family, unix.IPPROTO_TCP
-	binary.NativeEndian.PutUint32(query[statesAt:], 1<<unix.BPF_TCP_LISTEN)
-	request := nl.NewNetlinkRequest(unix.SOCK_DIAG_BY_FAMILY, unix.NLM_F_DUMP)
-	request.AddRawData(query)
-	answers, err := request.Execute(unix.NETLINK_SOCK_DIAG, unix.SOCK_DIAG_BY_FAMILY)
-	for _, a := range answers {
-		if len(a) >= inodeAt+4 {
-			ports[uint64(binary.NativeEndian.Uint32(a[inodeAt:]))] = binary.BigEndian.Uint16(a[portAt:])
-		}
-	}
-	return err
+// diagRequest is struct inet_diag_req_v2.
+type diagRequest struct {
+	Family, Protocol uint8
+	_                [2]byte
+	States           uint32
+	_                [48]byte
 }
 
+// diagAnswer is struct inet_diag_msg.
+type diagAnswer struct {
+	_     [4]byte
+	Port  [2]byte // big-endian
+	_     [62]byte
+	Inode uint32
+}
+
+// askKernel adds the listeners of one family to ports, by sock_diag. vishvananda/netlink's
+// SocketDiagTCP would list every connection too, and those may be very many.
+func askKernel(ports map[uint64]uint16, family byte) error {
+	query, err := binary.Append(nil, binary.NativeEndian, diagRequest{Family: family, Protocol: unix.IPPROTO_TCP, States: 1 << unix.BPF_TCP_LISTEN})
+	if err != nil {
+		return err
+	}
+	conn, err := netlink.Dial(unix.NETLINK_SOCK_DIAG, nil)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	messages, err := conn.Execute(netlink.Message{
+		Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | netlink.Dump},
+		Data:   query,
+	})
+	if err != nil {
+		return err
+	}
+	for _, m := range messages {
+		var answer diagAnswer
+		if _, err := binary.Decode(m.Data, binary.NativeEndian, &answer); err != nil {
+			return err
+		}
+		ports[uint64(answer.Inode)] = binary.BigEndian.Uint16(answer.Port[:])
+	}
+	return nil
+}
+
+// readListeners adds those in a file such as /proc/net/tcp to ports.
 func readListeners(ports map[uint64]uint16, file string) error {
-	const localField, stateField, inodeField, listening = 1, 3, 9, "0A"
+	const (
+		localField = 1
+		stateField = 3
+		inodeField = 9
+		listening  = "0A"
+	)
 	f, err := os.Open(file)
 	if err != nil {
 		return err
