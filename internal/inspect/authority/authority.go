@@ -28,26 +28,30 @@ const (
 	maxLeaves = 4096
 )
 
-// Authority is safe for concurrent use.
+// Authority issues and caches the certificates of hosts. It is safe for concurrent use.
 type Authority struct {
 	chain   tls.Certificate
-	leafKey *ecdsa.PrivateKey
+	leafKey *ecdsa.PrivateKey // shared by all leaves
 
 	mu     sync.Mutex
 	leaves map[string]*tls.Certificate
 }
 
-// New makes an authority whose key never leaves memory, and which clients accept
-// only for hosts: addresses, and names with all below them.
+// New makes a CA's certificate and key, for [Use]. The key never leaves memory.
+// Clients accept the CA only for hosts: addresses, and names with all below them.
 func New(hosts []string) (*tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "postern run " + rand.Text()[:8]},
-		NotBefore: time.Now().Add(-clockSkew), NotAfter: time.Now().Add(authorityLife),
-		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject:                     pkix.Name{CommonName: "postern run " + rand.Text()[:8]},
+		NotBefore:                   time.Now().Add(-clockSkew),
+		NotAfter:                    time.Now().Add(authorityLife),
+		IsCA:                        true,
+		BasicConstraintsValid:       true,
+		MaxPathLenZero:              true,
+		KeyUsage:                    x509.KeyUsageCertSign,
 		PermittedDNSDomainsCritical: true,
 	}
 	for _, host := range hosts {
@@ -69,7 +73,8 @@ func New(hosts []string) (*tls.Certificate, error) {
 	return sign(template, template, key, key)
 }
 
-// subjects returns what a certificate for host names. This host has three spellings.
+// subjects returns the names and addresses for the certificate of host. One for
+// localhost, 127.0.0.1 or ::1 covers all three.
 func subjects(host string) (names []string, addrs []net.IP) {
 	addr, err := netip.ParseAddr(host)
 	switch {
@@ -110,16 +115,20 @@ func (a *Authority) Leaf(host string) (*tls.Certificate, error) {
 		return leaf, nil
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{Organization: []string{"postern"}},
-		NotBefore: time.Now().Add(-clockSkew), NotAfter: time.Now().Add(leafLife),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, BasicConstraintsValid: true,
+		Subject:               pkix.Name{Organization: []string{"postern"}},
+		NotBefore:             time.Now().Add(-clockSkew),
+		NotAfter:              time.Now().Add(leafLife),
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		BasicConstraintsValid: true,
 	}
 	template.DNSNames, template.IPAddresses = subjects(host)
 	leaf, err := sign(template, a.chain.Leaf, a.leafKey, a.chain.PrivateKey)
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Equal(a.chain.Leaf.RawIssuer, a.chain.Leaf.RawSubject) { // clients know only the root
+	// Clients know only the root, so an intermediate CA is sent along.
+	if !slices.Equal(a.chain.Leaf.RawIssuer, a.chain.Leaf.RawSubject) {
 		leaf.Certificate = append(leaf.Certificate, a.chain.Certificate...)
 	}
 	if len(a.leaves) >= maxLeaves {

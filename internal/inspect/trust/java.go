@@ -2,83 +2,128 @@ package trust
 
 import (
 	"bytes"
-	"crypto/sha1"
 	"crypto/x509"
 	"encoding/binary"
 	"encoding/pem"
+	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+
+	"software.sslmate.com/src/go-pkcs12"
 )
 
 const (
-	storeProperty = "-Djavax.net.ssl.trustStore"
-	storePassword = "changeit" // Java's default; it guards nothing
+	storeProperty    = "-Djavax.net.ssl.trustStore"
+	typeProperty     = storeProperty + "Type"
+	passwordProperty = storeProperty + "Password"
+	// defaultPassword is Java's. postern's store has none and opens with any, but a
+	// store that the command names for itself may need this one.
+	defaultPassword = "changeit"
 )
 
 // withJavaStore appends to options, since the last setting of a property wins.
 func withJavaStore(options, store string) string {
-	return strings.TrimSpace(options + ` "` + storeProperty + "=" + store + `" ` + storeProperty + "Type=JKS " + storeProperty + "Password=" + storePassword)
+	ours := fmt.Sprintf(`"%s=%s" %s=PKCS12 %s=%s`, storeProperty, store, typeProperty, passwordProperty, defaultPassword)
+	return strings.TrimSpace(options + " " + ours)
 }
 
-// javaStore returns a JKS file with the authorities in bundle, and those that Java would have used.
-func javaStore(bundle []byte, options, javaHome string) []byte {
-	stores := []string{javaHome + "/lib/security/cacerts", "/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"}
-	for option := range strings.FieldsSeq(options) {
-		if path, ok := strings.CutPrefix(strings.Trim(option, `"'`), storeProperty+"="); ok {
-			stores = []string{strings.Trim(path, `"'`)}
+// property returns the last value that options give to a property.
+func property(options, name string) (value string, isSet bool) {
+	for _, option := range slices.Backward(strings.Fields(options)) {
+		if value, ok := strings.CutPrefix(strings.Trim(option, `"'`), name+"="); ok {
+			return strings.Trim(value, `"'`), true
 		}
 	}
-	var certificates [][]byte
+	return "", false
+}
+
+// javaStore returns a PKCS #12 file with the authorities in bundle, and those that
+// Java would have used.
+func javaStore(bundle []byte, options, javaHome string) ([]byte, error) {
+	var entries []pkcs12.TrustStoreEntry
+	known := map[string]bool{}
+	add := func(der []byte) {
+		if known[string(der)] {
+			return
+		}
+		known[string(der)] = true
+		entries = append(entries, pkcs12.TrustStoreEntry{
+			// Not parsed: only Raw is written, and Java accepts some certificates that Go refuses.
+			Cert:         &x509.Certificate{Raw: der},
+			FriendlyName: "ca" + strconv.Itoa(len(entries)),
+		})
+	}
 	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == "CERTIFICATE" {
-			certificates = append(certificates, block.Bytes)
+			add(block.Bytes)
 		}
 	}
-	known := map[string]bool{}
-	for _, der := range certificates {
-		known[string(der)] = true
-	}
-	for _, path := range stores {
-		if data, err := os.ReadFile(path); err == nil {
-			return encodeJKS(append(certificates, certificatesIn(data, known)...))
+
+	original := readOriginalStore(options, javaHome)
+	password, _ := property(options, passwordProperty)
+	if certificates, err := pkcs12.DecodeTrustStore(original, password); err == nil {
+		for _, certificate := range certificates {
+			add(certificate.Raw)
+		}
+	} else {
+		for _, der := range scanCertificates(original, known) {
+			add(der)
 		}
 	}
-	return encodeJKS(certificates)
+	return pkcs12.Passwordless.EncodeTrustStoreEntries(entries, "")
 }
 
-// certificatesIn finds those not yet known in a JKS or unencrypted PKCS #12 file,
-// both of which hold them as they are.
-func certificatesIn(data []byte, known map[string]bool) (found [][]byte) {
-	sequence := []byte{0x30, 0x82} // with two bytes of length
-	for i := 0; i+6 < len(data); i++ {
-		end := i + 4 + int(binary.BigEndian.Uint16(data[i+2:]))
-		if !bytes.HasPrefix(data[i:], sequence) || !bytes.HasPrefix(data[i+4:], sequence) || end > len(data) {
-			continue
+// readOriginalStore returns the trust store that Java would have used, or nil.
+func readOriginalStore(options, javaHome string) []byte {
+	paths := []string{javaHome + "/lib/security/cacerts", "/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"}
+	if path, ok := property(options, storeProperty); ok {
+		paths = []string{path}
+	}
+	for _, path := range paths {
+		if data, err := os.ReadFile(path); err == nil {
+			return data
 		}
-		if der := data[i:end]; known[string(der)] {
-			i = end - 1
-		} else if _, err := x509.ParseCertificate(der); err == nil {
-			found, i = append(found, der), end-1
+	}
+	return nil
+}
+
+// scanCertificates is for the stores that go-pkcs12 cannot read: JKS, which Debian
+// and older JDKs use, and unencrypted PKCS #12 whose password is not known. Both
+// hold certificates as plain DER. Known ones are skipped, which saves parsing them.
+func scanCertificates(data []byte, known map[string]bool) (found [][]byte) {
+	for len(data) > 0 {
+		der := leadingSequence(data)
+		switch {
+		case der != nil && known[string(der)]:
+			data = data[len(der):]
+		case der != nil && isCertificate(der):
+			found = append(found, der)
+			data = data[len(der):]
+		default:
+			data = data[1:]
 		}
 	}
 	return found
 }
 
-func encodeJKS(certificates [][]byte) []byte {
-	const magic, version, trustedEntry = 0xfeedfeed, 2, 2
-	be := binary.BigEndian
-	text := func(b []byte, s string) []byte { return append(be.AppendUint16(b, uint16(len(s))), s...) }
-	store := be.AppendUint32(be.AppendUint32(be.AppendUint32(nil, magic), version), uint32(len(certificates)))
-	for i, der := range certificates {
-		store = text(be.AppendUint32(store, trustedEntry), "ca"+strconv.Itoa(i))
-		store = text(be.AppendUint64(store, 0), "X.509") // after the date
-		store = append(be.AppendUint32(store, uint32(len(der))), der...)
+// leadingSequence returns the start of data if that has a certificate's shape: a
+// DER sequence that begins with another, each with two bytes of length.
+func leadingSequence(data []byte) []byte {
+	const headerSize = 4
+	tag := []byte{0x30, 0x82}
+	if len(data) < 2*headerSize || !bytes.HasPrefix(data, tag) || !bytes.HasPrefix(data[headerSize:], tag) {
+		return nil
 	}
-	var salted []byte
-	for _, c := range storePassword {
-		salted = be.AppendUint16(salted, uint16(c))
+	size := headerSize + int(binary.BigEndian.Uint16(data[len(tag):]))
+	if size > len(data) {
+		return nil
 	}
-	digest := sha1.Sum(append(append(salted, "Mighty Aphrodite"...), store...)) // as the format demands
-	return append(store, digest[:]...)
+	return data[:size]
+}
+
+func isCertificate(der []byte) bool {
+	_, err := x509.ParseCertificate(der)
+	return err == nil
 }

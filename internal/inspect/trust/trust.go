@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -20,14 +21,15 @@ var systemBundles = []string{
 
 // Variables that name a file of authorities.
 var (
-	// replacing ones are set in any case, to the user's file or else the system's.
+	// replacing ones name all that a client trusts. They are always set, to a copy of
+	// the user's file or else the system's.
 	replacing = []string{
 		"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "AWS_CA_BUNDLE",
 		"CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 	}
-	// adding ones name authorities besides the built-in.
+	// adding ones name authorities that a client trusts besides its built-in ones.
 	adding = []string{"NODE_EXTRA_CA_CERTS", "DENO_CERT"}
-	// overriding ones matter only if the user has set them.
+	// overriding ones win over those above, so they are changed if the user has set them.
 	overriding = []string{"npm_config_cafile", "NPM_CONFIG_CAFILE", "NIX_SSL_CERT_FILE", "PERL_LWP_SSL_CA_FILE", "CONDA_SSL_VERIFY"}
 )
 
@@ -46,10 +48,11 @@ func Write(dir string, ca []byte, getenv func(string) string) (*Setup, error) {
 		theirs, _ := os.ReadFile(file) // what cannot be read was not trusted either
 		return append(append(bytes.TrimSpace(theirs), '\n'), ours...)
 	}
-	var system string
+	var system string // the first of the system's bundles
 	for _, path := range systemBundles {
 		if path, err := filepath.EvalSymlinks(path); err == nil {
-			system, s.Files[path] = cmp.Or(system, path), string(extended(path))
+			system = cmp.Or(system, path)
+			s.Files[path] = string(extended(path))
 		}
 	}
 	base := cmp.Or(getenv("SSL_CERT_FILE"), system)
@@ -60,7 +63,7 @@ func Write(dir string, ca []byte, getenv func(string) string) (*Setup, error) {
 		err = errors.Join(err, os.WriteFile(path, data, 0o644), os.Chmod(path, 0o644))
 		return path
 	}
-	written := map[string]string{}
+	written := map[string]string{} // the extended copy of each original
 	set := func(name, original string) {
 		if written[original] == "" {
 			written[original] = save(strconv.Itoa(len(written))+".pem", extended(original))
@@ -79,7 +82,10 @@ func Write(dir string, ca []byte, getenv func(string) string) (*Setup, error) {
 		}
 	}
 	options := getenv("JAVA_TOOL_OPTIONS")
-	store := save("java.jks", javaStore(extended(base), options, getenv("JAVA_HOME")))
-	s.Env = append(s.Env, "JAVA_TOOL_OPTIONS="+withJavaStore(options, store))
+	store, storeErr := javaStore(extended(base), options, getenv("JAVA_HOME"))
+	if storeErr != nil {
+		return nil, fmt.Errorf("making Java's trust store: %w", storeErr)
+	}
+	s.Env = append(s.Env, "JAVA_TOOL_OPTIONS="+withJavaStore(options, save("java.p12", store)))
 	return s, err
 }
