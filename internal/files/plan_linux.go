@@ -59,11 +59,6 @@ func (p *Plan) Temp() string { return p.Scratch + "/tmp" }
 // Canary returns a file that the limits should cover, for the proof.
 func (p *Plan) Canary() string { return p.Scratch + "/canary" }
 
-// Within reports whether path is one of dirs or below one. All are clean.
-func Within(path string, dirs ...string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return path == dir || dir == "/" || strings.HasPrefix(path, dir+"/") })
-}
-
 // PrivateSharedMemory reports whether an empty SharedMemory is to be mounted,
 // which it is not if the command needs something in the host's.
 func (p *Plan) PrivateSharedMemory() bool {

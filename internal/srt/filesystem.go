@@ -66,7 +66,7 @@ func (f *filesystem) rules(h Host) (sandbox.Files, error) {
 			h.debug("allowWrite: skipped %q: a pattern", entry)
 		} else if path, err := h.absolute(entry); err != nil {
 			return rules, fmt.Errorf("filesystem.allowWrite: %w", err)
-		} else if !within(path, "/dev") { // srt has a /dev of its own
+		} else if !files.Within(path, "/dev") { // srt has a /dev of its own
 			rules.AllowWrite = append(rules.AllowWrite, h.usable("allowWrite", []string{path})...)
 		}
 	}
@@ -94,8 +94,8 @@ func alwaysWritable(h Host, rules sandbox.Files) []string {
 		for _, name := range []string{".npm/_logs", ".claude/debug"} {
 			path := filepath.Join(h.Home, name)
 			if !slices.ContainsFunc(rules.DenyRead, func(denied string) bool {
-				return within(path, denied) && !slices.ContainsFunc(rules.AllowRead, func(allowed string) bool {
-					return within(allowed, denied) && within(path, allowed)
+				return files.Within(path, denied) && !slices.ContainsFunc(rules.AllowRead, func(allowed string) bool {
+					return files.Within(allowed, denied) && files.Within(path, allowed)
 				})
 			}) {
 				paths = append(paths, path)
@@ -113,7 +113,7 @@ func hidden(denied []string) (paths []string) {
 			entries, _ := os.ReadDir(path)
 			for _, e := range entries {
 				// What a symlink leads to lies below one of the others.
-				if child := "/" + e.Name(); e.Type()&os.ModeSymlink == 0 && !within(child, "/proc", "/dev", "/sys") {
+				if child := "/" + e.Name(); e.Type()&os.ModeSymlink == 0 && !files.Within(child, "/proc", "/dev", "/sys") {
 					paths = append(paths, child)
 				}
 			}
@@ -193,8 +193,4 @@ func realPath(path string) string {
 func isDir(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
-}
-
-func within(path string, dirs ...string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return path == dir || dir == "/" || strings.HasPrefix(path, dir+"/") })
 }

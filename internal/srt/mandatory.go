@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/postern/postern/internal/files"
 )
 
 // What something outside the sandbox would run. No setting makes these writable.
@@ -40,7 +42,7 @@ func (s *search) add(dir string, names ...string) {
 
 // walk follows no symlink, and ignores letter case as some file systems do.
 func (s *search) walk(dir string, depth int) {
-	if !within(dir, s.writable...) && !slices.ContainsFunc(s.writable, func(path string) bool { return within(path, dir) }) {
+	if !files.Within(dir, s.writable...) && !slices.ContainsFunc(s.writable, func(path string) bool { return files.Within(path, dir) }) {
 		return
 	}
 	entries, _ := os.ReadDir(dir)

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/postern/postern/internal/files"
 	"github.com/postern/postern/internal/textfile"
 )
 
@@ -57,7 +58,7 @@ func Load(name, home string, timeout time.Duration) (*Settings, error) {
 // Protect keeps the command from writing path, if that is an ordinary file.
 func (s *Settings) Protect(path string) {
 	info, err := os.Stat(path)
-	if abs, absErr := filepath.Abs(path); err == nil && absErr == nil && info.Mode().IsRegular() && !within(abs, "/dev", "/proc") {
+	if abs, absErr := filepath.Abs(path); err == nil && absErr == nil && info.Mode().IsRegular() && !files.Within(abs, "/dev", "/proc") {
 		s.filesystem.protected = append(s.filesystem.protected, abs)
 	}
 }

@@ -24,13 +24,13 @@ func Aliases() (func(path string) []files.Alias, error) {
 			add(files.Alias{Path: alias, Of: path})
 		}
 		for _, holder := range t {
-			if !within(path, holder.point) {
+			if !files.Within(path, holder.Mountpoint) {
 				continue
 			}
-			inFS := filepath.Join(holder.root, strings.TrimPrefix(path, holder.point))
+			inFS := filepath.Join(holder.Root, strings.TrimPrefix(path, holder.Mountpoint))
 			for _, part := range t {
-				if part.device == holder.device && within(part.root, inFS) {
-					add(files.Alias{Path: part.point, Of: filepath.Join(path, strings.TrimPrefix(part.root, inFS))})
+				if sameDevice(part, holder) && files.Within(part.Root, inFS) {
+					add(files.Alias{Path: part.Mountpoint, Of: filepath.Join(path, strings.TrimPrefix(part.Root, inFS))})
 				}
 			}
 		}

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/files"
 )
 
 func (s Sockets) coverDirs(t table, hidden, keep []string) error {
@@ -23,11 +25,11 @@ func (s Sockets) coverDirs(t table, hidden, keep []string) error {
 	}
 	cwd, _ := unix.Getwd()
 	coverable := func(dir string) bool {
-		return dir != cwd && !withinAny(dir, keep)
+		return dir != cwd && !files.Within(dir, keep...)
 	}
 
 	for _, dir := range s.daemonDirs() {
-		if !coverable(dir) || within(cwd, dir) {
+		if !coverable(dir) || files.Within(cwd, dir) {
 			continue
 		}
 		var kept []string
@@ -45,7 +47,7 @@ func (s Sockets) coverDirs(t table, hidden, keep []string) error {
 		// What the command writes straight into a covered directory is lost. That is
 		// worth it only for a socket that is a way out, and never in /tmp or the like.
 		wayOut := func(path string) bool { return filepath.Dir(path) == dir && isWayOut(path) }
-		isRun := within(dir, "/run") || within(dir, "/var/run")
+		isRun := files.Within(dir, "/run") || files.Within(dir, "/var/run")
 		if !isRun || !coverable(dir) || !slices.ContainsFunc(hidden, wayOut) {
 			continue
 		}

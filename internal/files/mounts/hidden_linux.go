@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/files"
 )
 
 // Hidden knows the sockets that [Sockets.Hide] would cover, for a sandbox with
@@ -59,7 +61,7 @@ func (h *Hidden) Has(fd int) bool {
 	}
 	// The file first: the command may have linked a hidden one to a kept path.
 	return h.files[idOf(&stat)] || !h.keeps(path) &&
-		(withinAny(path, h.daemonDirs) || slices.Contains(h.runtimeDirs, filepath.Dir(path)) && isWayOut(path))
+		(files.Within(path, h.daemonDirs...) || slices.Contains(h.runtimeDirs, filepath.Dir(path)) && isWayOut(path))
 }
 
 // Removable reports whether the command could remove any of the hidden sockets.
@@ -91,4 +93,4 @@ func (h *Hidden) Served(path string) (real string, ok bool) {
 	return real, true
 }
 
-func (h *Hidden) keeps(path string) bool { return withinAny(path, h.keep) }
+func (h *Hidden) keeps(path string) bool { return files.Within(path, h.keep...) }

@@ -4,8 +4,11 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/files"
 )
 
 // ProtectKernel makes the kernel's settings read-only. Root may write them
@@ -18,10 +21,10 @@ func ProtectKernel() error {
 	var dirs []string
 	for _, m := range t {
 		switch {
-		case m.fstype == "proc" && m.root == "/":
-			dirs = append(dirs, m.point+"/sys", m.point+"/sysrq-trigger")
-		case m.fstype == "sysfs" || m.fstype == "proc" && within(m.root, "/sys"):
-			dirs = append(dirs, m.point)
+		case m.FSType == "proc" && m.Root == "/":
+			dirs = append(dirs, m.Mountpoint+"/sys", m.Mountpoint+"/sysrq-trigger")
+		case m.FSType == "sysfs" || m.FSType == "proc" && files.Within(m.Root, "/sys"):
+			dirs = append(dirs, m.Mountpoint)
 		}
 	}
 	slices.Sort(dirs)
@@ -31,7 +34,7 @@ func ProtectKernel() error {
 		}
 	}
 	// A working directory there would still be the old, writable one.
-	if cwd, err := unix.Getwd(); err == nil && (within(cwd, "/proc") || withinAny(cwd, dirs)) {
+	if cwd, err := unix.Getwd(); err == nil && (files.Within(cwd, "/proc") || files.Within(cwd, dirs...)) {
 		return os.Chdir(cwd)
 	}
 	return nil
@@ -59,15 +62,15 @@ func readOnly(path string) error {
 	}
 	kept := map[string]uintptr{"nosuid": unix.MS_NOSUID, "nodev": unix.MS_NODEV, "noexec": unix.MS_NOEXEC}
 	for _, m := range t {
-		if !within(m.point, path) {
+		if !files.Within(m.Mountpoint, path) {
 			continue
 		}
 		flags := uintptr(unix.MS_BIND | unix.MS_REMOUNT | unix.MS_RDONLY)
-		for _, option := range m.options {
+		for _, option := range strings.Split(m.Options, ",") {
 			flags |= kept[option]
 		}
 		// EINVAL is a mount that another one hides.
-		if err := mount("", m.point, "", flags, ""); err != nil && !unreachable(err) && !errors.Is(err, unix.EINVAL) {
+		if err := mount("", m.Mountpoint, "", flags, ""); err != nil && !unreachable(err) && !errors.Is(err, unix.EINVAL) {
 			return err
 		}
 	}

@@ -8,6 +8,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/moby/sys/mountinfo"
+
+	"github.com/postern/postern/internal/files"
 )
 
 // Listening returns the paths that the Unix sockets of this network namespace
@@ -56,7 +60,9 @@ func locate(names []string) (paths []string) {
 	tried := map[string]bool{}
 	for _, link := range links {
 		dir, err := os.Readlink(link + "/cwd")
-		if err != nil || tried[dir] || slices.ContainsFunc(t, func(m entry) bool { return m.point != "/" && isRemote(m.fstype) && within(dir, m.point) }) {
+		if err != nil || tried[dir] || slices.ContainsFunc(t, func(m *mountinfo.Info) bool {
+			return m.Mountpoint != "/" && isRemote(m.FSType) && files.Within(dir, m.Mountpoint)
+		}) {
 			continue
 		}
 		tried[dir] = true

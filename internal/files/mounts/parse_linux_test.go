@@ -2,18 +2,25 @@ package mounts
 
 import (
 	"slices"
+	"strings"
 	"testing"
+
+	"github.com/moby/sys/mountinfo"
 )
 
 func TestAliases(t *testing.T) {
-	mounted := parseTable(`20 1 8:1 / / rw - ext4 /dev/sda1 rw
+	mounted, err := mountinfo.GetMountsFromReader(strings.NewReader(`20 1 8:1 / / rw - ext4 /dev/sda1 rw
 21 20 0:30 / /run rw,nosuid shared:5 - tmpfs tmpfs rw
 22 20 0:30 /docker /srv/my\040engine rw - tmpfs tmpfs rw
 23 20 0:30 /other /srv/other rw - tmpfs tmpfs rw
-`)
-	got := mounted.aliases("/run/docker/a.sock")
+24 20 0:30 /docker/a.sock//deleted /srv/old rw - tmpfs tmpfs rw
+`), trimDeleted)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := table(mounted).aliases("/run/docker/a.sock")
 	slices.Sort(got)
-	if want := []string{"/run/docker/a.sock", "/srv/my engine/a.sock"}; !slices.Equal(slices.Compact(got), want) {
+	if want := []string{"/run/docker/a.sock", "/srv/my engine/a.sock", "/srv/old"}; !slices.Equal(slices.Compact(got), want) {
 		t.Errorf("got %q", got)
 	}
 }

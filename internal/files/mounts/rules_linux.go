@@ -79,7 +79,7 @@ func limitWrites(p *files.Plan) error {
 		}
 		for i, path := range writable {
 			// One inside another needs no mount, which would keep files from moving between them.
-			if withinAny(path, writable[1:max(i, 1)]) {
+			if files.Within(path, writable[1:max(i, 1)]...) {
 				continue
 			}
 			if err := unix.MoveMount(copies[i], "", unix.AT_FDCWD, path, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
@@ -131,7 +131,7 @@ func keptBelow(dir string, p *files.Plan) (names []string) {
 	kept := slices.Concat(p.Readable, p.Kept, []string{p.Scratch})
 	slices.Sort(kept)
 	for _, path := range kept {
-		if name, ok := strings.CutPrefix(path, dir+"/"); ok && !withinAny(name, names) {
+		if name, ok := strings.CutPrefix(path, dir+"/"); ok && !files.Within(name, names...) {
 			names = append(names, name)
 		}
 	}

@@ -9,7 +9,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/postern/postern/internal/files"
 )
 
 // maxScanned bounds the entries read in the search of one mount for sockets.
@@ -71,7 +74,7 @@ func (s Sockets) Hide() error {
 	keep := resolveAll(s.Keep)
 	var hidden []string
 	for _, path := range s.find(t) {
-		if withinAny(path, keep) {
+		if files.Within(path, keep...) {
 			continue
 		}
 		for _, alias := range t.aliases(path) {
@@ -110,11 +113,11 @@ func (s Sockets) find(t table) []string {
 	}
 	for _, m := range t {
 		switch {
-		case within(m.point, "/proc") || within(m.point, "/sys") || m.point == "/dev" || isRemote(m.fstype):
-		case m.fstype == "tmpfs" && m.point != "/tmp":
-			search(m.point, 2)
-		case m.root != "/":
-			search(m.point, 1)
+		case files.Within(m.Mountpoint, "/proc") || files.Within(m.Mountpoint, "/sys") || m.Mountpoint == "/dev" || isRemote(m.FSType):
+		case m.FSType == "tmpfs" && m.Mountpoint != "/tmp":
+			search(m.Mountpoint, 2)
+		case m.Root != "/":
+			search(m.Mountpoint, 1)
 		}
 	}
 	for _, path := range s.Listening {
@@ -136,7 +139,7 @@ func isRemote(fstype string) bool {
 }
 
 func (t table) isRemotePoint(path string) bool {
-	return slices.ContainsFunc(t, func(m entry) bool { return m.point == path && isRemote(m.fstype) })
+	return slices.ContainsFunc(t, func(m *mountinfo.Info) bool { return m.Mountpoint == path && isRemote(m.FSType) })
 }
 
 // socketsIn returns the sockets down to depth levels below path, or path if it is no directory.
@@ -170,7 +173,7 @@ func hideSocket(path string, keep []string) (done bool, err error) {
 	err = withHandle(path, func(target string, stat *unix.Stat_t) error {
 		if stat.Mode&unix.S_IFMT != unix.S_IFSOCK || slices.ContainsFunc(keep, func(k string) bool {
 			var kept unix.Stat_t
-			return within(path, k) || unix.Stat(k, &kept) == nil && kept.Dev == stat.Dev && kept.Ino == stat.Ino
+			return files.Within(path, k) || unix.Stat(k, &kept) == nil && kept.Dev == stat.Dev && kept.Ino == stat.Ino
 		}) {
 			return nil
 		}

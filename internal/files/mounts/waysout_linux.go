@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/postern/postern/internal/files"
 )
 
 // A service is a kind of server that acts for its clients, outside the sandbox.
@@ -83,7 +85,7 @@ func (s Sockets) socketsBelow(t table, dir string) []string {
 	found := slices.Concat(s.find(t), t.socketsIn(dirs[0], 1, &budget))
 	return slices.DeleteFunc(found, func(path string) bool {
 		info, err := os.Lstat(path)
-		return err != nil || info.Mode()&fs.ModeSocket == 0 || !within(path, dirs[0])
+		return err != nil || info.Mode()&fs.ModeSocket == 0 || !files.Within(path, dirs[0])
 	})
 }
 
