@@ -94,7 +94,7 @@ func parseDeniedPaths(v value) ([]string, error) {
 // findSlip says what is wrong with a missing path and how to mend it, or returns "".
 func findSlip(v value, path string) string {
 	const ifMeant = "; remove it, or create the path first if that is its name"
-	text := v.text
+	text := missingPart(v)
 	if r, found := find(text, func(r rune) bool { return isInvisible(r) || unicode.IsControl(r) && r != '\n' }); found {
 		return "holds the invisible character " + codePoint(r) + ifMeant
 	}
@@ -105,9 +105,9 @@ func findSlip(v value, path string) string {
 	switch {
 	case holdsSecondPath(text):
 		return "looks like several paths, or a path and a comment; give each path as an entry of its own"
-	case text[0] == '$' || strings.Contains(text, "${") || text[0] == '~' && !startsAtHome(text):
+	case v.text[0] == '$' || strings.Contains(text, "${") || v.text[0] == '~' && !startsAtHome(v.text):
 		return "only ~/ is expanded; write the path out"
-	case isQuote([]rune(text)[0]) && strings.ContainsFunc(text[1:], isQuote):
+	case isQuote([]rune(v.text)[0]) && strings.ContainsFunc(v.text[1:], isQuote):
 		return "is inside quotes that are part of it; remove them"
 	}
 
@@ -115,16 +115,38 @@ func findSlip(v value, path string) string {
 	if matches, _ := filepath.Glob(path); len(matches) > 0 {
 		return "patterns are not expanded; name the directory, or each file"
 	}
-	other := v
-	for _, reading := range otherReadings(text) {
-		if other.text = reading; reading != text && namesFile(other) {
-			if r, found := find(text, func(r rune) bool { return asTyped(r) != r }); found {
-				return "has the character " + codePoint(r) + "; did you mean " + show(reading) + "?"
-			}
-			return show(reading) + " does; a path is taken as written, so give just that"
+	for _, reading := range otherReadings(v) {
+		if reading == v.text || !namesFile(v.reading(reading)) {
+			continue
 		}
+		if r, found := find(v.text, func(r rune) bool { return asTyped(r) != r }); found {
+			return "has the character " + codePoint(r) + "; did you mean " + show(reading) + "?"
+		}
+		return show(reading) + " does; a path is taken as written, so give just that"
 	}
 	return ""
+}
+
+// reading returns v as if it had said text.
+func (v value) reading(text string) value {
+	v.text = text
+	return v
+}
+
+// missingPart returns a path without the directories at its start that exist, whose
+// names are right however odd they are.
+func missingPart(v value) string {
+	start := 0
+	for i := 1; i < len(v.text); i++ {
+		if v.text[i] != '/' {
+			continue
+		}
+		if !namesFile(v.reading(v.text[:i])) {
+			break
+		}
+		start = i
+	}
+	return v.text[start:]
 }
 
 // asTyped undoes what word processors and web pages do to spaces, dashes and apostrophes.
@@ -153,14 +175,16 @@ func holdsSecondPath(text string) bool {
 
 func isDrive(text string) bool { return filepath.VolumeName(text) == text }
 
-// otherReadings returns what text may have been meant as.
-func otherReadings(text string) []string {
-	readings := []string{strings.Map(asTyped, text)}
-	for _, part := range []string{" - ", ";"} {
-		text = strings.ReplaceAll(text, part, ",")
+// otherReadings returns what a path may have been meant as.
+func otherReadings(v value) []string {
+	readings := []string{strings.Map(asTyped, v.text)}
+	// YAML joins a list's entry that is indented too far to the one before it. Names
+	// such as "Work - Copy" look the same, so both halves must exist.
+	if first, second, ok := strings.Cut(v.text, " - "); ok && namesFile(v.reading(second)) {
+		readings = append(readings, first)
 	}
 	// Parts are tried only from the start: a later one, such as "src", may exist by chance.
-	if parts := items(text); len(parts) > 0 {
+	if parts := items(strings.ReplaceAll(v.text, ";", ",")); len(parts) > 0 {
 		readings = append(readings, parts[0])
 	}
 	return readings
