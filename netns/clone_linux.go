@@ -48,11 +48,12 @@ func (s Set) Attr() (*syscall.SysProcAttr, error) {
 		return attr, nil
 	}
 	attr.Cloneflags |= unix.CLONE_NEWUSER
-	uid, gid := os.Geteuid(), os.Getegid()
+	uid := os.Geteuid()
+	gid := os.Getegid()
 	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
 	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
 	if uid != 0 {
-		// Only root keeps capabilities across exec unasked.
+		// For any user but root, exec drops the capabilities that are not ambient.
 		attr.AmbientCaps = []uintptr{
 			unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_NET_BIND_SERVICE,
 			unix.CAP_SETPCAP, unix.CAP_DAC_READ_SEARCH,
@@ -63,6 +64,7 @@ func (s Set) Attr() (*syscall.SysProcAttr, error) {
 		return attr, nil
 	}
 
+	// Root's command may switch to any user, so every id is mapped.
 	var err error
 	if attr.UidMappings, err = allIDs("/proc/self/uid_map"); err != nil {
 		return nil, err
@@ -76,7 +78,7 @@ func (s Set) Attr() (*syscall.SysProcAttr, error) {
 	return attr, nil
 }
 
-// allIDs maps each id that exists here to itself.
+// allIDs reads a uid_map or gid_map, and maps each id that exists in it to itself.
 func allIDs(file string) (ids []syscall.SysProcIDMap, err error) {
 	text, err := os.ReadFile(file)
 	if err != nil {

@@ -25,13 +25,14 @@ func Enter(ns *os.File, do func() error) error {
 	go func() {
 		runtime.LockOSThread()
 		if unix.Gettid() == os.Getpid() {
-			// /proc/self shows the main thread's namespace. While that thread is held
-			// here, the second call gets another.
+			// The main thread must not move, since /proc/self shows its namespace. This
+			// goroutine keeps it occupied, so the second call runs on another thread.
 			defer runtime.UnlockOSThread()
 			result <- Enter(ns, do)
 			return
 		}
-		// The thread is never unlocked, so it ends with this goroutine and need not return.
+		// The thread stays locked, so the runtime ends it with this goroutine. It never
+		// has to switch back, which can fail without root.
 		err := netns.Set(netns.NsHandle(ns.Fd()))
 		runtime.KeepAlive(ns)
 		if err != nil {

@@ -11,7 +11,8 @@ import (
 )
 
 // The namespace's own addresses. glibc's AI_ADDRCONFIG needs one that is not
-// loopback. No destination has these: the first is the dummy address of RFC 7600.
+// loopback. No real destination has either: the first is the dummy address of
+// RFC 7600, and the second is a unique local address.
 var (
 	own4 = netip.AddrFrom4([4]byte{192, 0, 0, 8})
 	own6 = netip.AddrFrom16([16]byte{0xfd, 'p', 'o', 's', 't', 'e', 'r', 'n', 15: 8})
@@ -19,18 +20,19 @@ var (
 
 const loopbackName = "lo"
 
-// lastResort is a metric above the default ones, so that a link wins while it exists.
+// lastResort is the metric of the routes to lo. It is above the default, so the
+// route to the tap device wins while that device exists.
 const lastResort = 4096
 
 // RaiseLoopback brings up lo in the calling process's namespace, and returns the
 // addresses that it gave it: IPv4, and IPv6 if the kernel has that.
 func RaiseLoopback() ([]netip.Addr, error) {
-	h, lo, err := open(loopbackName)
+	h, lo, err := openLink(loopbackName)
 	if err != nil {
 		return nil, err
 	}
 	defer h.Close()
-	// gVisor may hand lo over ready.
+	// Under gVisor, lo may be up already.
 	if lo.Attrs().Flags&net.FlagUp == 0 {
 		if err := h.LinkSetUp(lo); err != nil {
 			return nil, fmt.Errorf("raising lo: %w", err)
@@ -56,7 +58,7 @@ func hasIPv6() bool {
 // RouteToLoopback gives every destination a route, which the capture needs
 // before it sees a packet. None leads out.
 func RouteToLoopback(own []netip.Addr) error {
-	h, lo, err := open(loopbackName)
+	h, lo, err := openLink(loopbackName)
 	if err != nil {
 		return err
 	}
@@ -65,7 +67,9 @@ func RouteToLoopback(own []netip.Addr) error {
 		route := &netlink.Route{LinkIndex: lo.Attrs().Index, Dst: everywhere(addr), Src: addr.AsSlice(), Scope: netlink.SCOPE_LINK, Priority: lastResort}
 		if addr.Is6() {
 			// The kernel turns any other IPv6 route to lo into a rejection.
-			route.Type, route.Src, route.Table = unix.RTN_LOCAL, nil, unix.RT_TABLE_MAIN
+			route.Type = unix.RTN_LOCAL
+			route.Table = unix.RT_TABLE_MAIN
+			route.Src = nil
 		}
 		if err := h.RouteAdd(route); err != nil {
 			return fmt.Errorf("adding the default route: %w", err)
@@ -74,7 +78,8 @@ func RouteToLoopback(own []netip.Addr) error {
 	return nil
 }
 
-func open(name string) (*netlink.Handle, netlink.Link, error) {
+// openLink returns a netlink handle, which the caller closes, and the named link.
+func openLink(name string) (*netlink.Handle, netlink.Link, error) {
 	h, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {
 		return nil, nil, fmt.Errorf("opening netlink: %w", err)
@@ -98,6 +103,7 @@ func addAddress(h *netlink.Handle, link netlink.Link, addr netip.Addr) error {
 	return nil
 }
 
+// everywhere returns the destination of the default route in an address's family.
 func everywhere(family netip.Addr) *net.IPNet {
 	return &net.IPNet{IP: make(net.IP, family.BitLen()/8), Mask: net.CIDRMask(0, family.BitLen())}
 }

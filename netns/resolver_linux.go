@@ -13,18 +13,18 @@ func ResolverFiles() map[string]string {
 	// With no search line, resolvers would search the domain of the host's name.
 	files := map[string]string{"/etc/resolv.conf": "nameserver 127.0.0.1\nsearch .\n"}
 	hostname, _ := os.Hostname()
-	for path, rewrite := range map[string]func(string) string{
-		"/etc/nsswitch.conf": filesThenDNS,
-		"/etc/hosts":         func(text string) string { return loopbackHosts(text, hostname) },
-	} {
-		// What is missing or unreadable is so to the command too.
-		if text, err := os.ReadFile(path); err == nil {
-			// Root gets a copy in any case, or its edits would steer postern's own lookups.
-			if inside := rewrite(string(text)); inside != string(text) || os.Geteuid() == 0 {
-				files[path] = inside
-			}
+	replace := func(path string, rewrite func(string) string) {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return // the command cannot read it either
+		}
+		// Root gets a copy in any case, or its edits would steer postern's own lookups.
+		if inside := rewrite(string(text)); inside != string(text) || os.Geteuid() == 0 {
+			files[path] = inside
 		}
 	}
+	replace("/etc/nsswitch.conf", filesThenDNS)
+	replace("/etc/hosts", func(text string) string { return loopbackHosts(text, hostname) })
 	return files
 }
 
@@ -41,9 +41,9 @@ func filesThenDNS(nsswitch string) string {
 	return out.String()
 }
 
-// loopbackHosts keeps the lines for loopback addresses. Another would lead a
-// client to an address, where the rules have the name. The host's own name still
-// resolves, since Java and sudo look it up.
+// loopbackHosts keeps the lines for loopback addresses. With any other line, a
+// client would connect to an address without a lookup, and a rule for the name would
+// not match. The host's own name still resolves, since Java and sudo look it up.
 func loopbackHosts(hosts, hostname string) string {
 	var out strings.Builder
 	named := hostname == ""

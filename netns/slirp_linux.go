@@ -29,11 +29,11 @@ const (
 	slirpNet = "192.0.0.0/24"
 	// maxStderr bounds what is kept of slirp4netns's messages.
 	maxStderr = 4096
-	// stderrGrace bounds the wait for a process that slirp4netns left its stderr to.
+	// stderrGrace bounds the wait for the end of stderr, which a child of slirp4netns may hold open.
 	stderrGrace = 100 * time.Millisecond
 )
 
-// The gateways that slirp4netns plays.
+// The addresses at which slirp4netns acts as the gateway.
 var (
 	gateway4 = netip.AddrFrom4([4]byte{192, 0, 0, 2})
 	gateway6 = netip.AddrFrom16([16]byte{0xfd, 15: 2})
@@ -72,21 +72,24 @@ func StartSlirp(ctx context.Context, path string, netNS, userNS *os.File) (*Slir
 		"--disable-host-loopback", "--disable-dns", "--enable-ipv6", "--cidr=" + slirpNet, "--mtu=" + strconv.Itoa(tapMTU),
 		"--ready-fd=3", "--exit-fd=4", "--netns-type=path",
 	}
-	files := []*os.File{readyEnd, aliveEnd, netNS}
+	files := []*os.File{readyEnd, aliveEnd, netNS} // descriptors 3, 4 and 5
 	if userNS != nil {
-		args, files = append(args, "--userns-path=/proc/self/fd/6"), append(files, userNS)
+		args = append(args, "--userns-path=/proc/self/fd/6")
+		files = append(files, userNS)
 	}
 	s := &Slirp{alive: alive, ended: make(chan struct{})}
 	s.cmd = exec.Command(file, append(args, "/proc/self/fd/5", Tap)...)
 	s.cmd.Env = []string{"PATH=" + path, "LC_ALL=C"}
-	s.cmd.ExtraFiles, s.cmd.Stderr, s.cmd.WaitDelay = files, &s.stderr, stderrGrace
+	s.cmd.ExtraFiles = files
+	s.cmd.Stderr = &s.stderr
+	s.cmd.WaitDelay = stderrGrace
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of the terminal's reach
 	if err := s.cmd.Start(); err != nil {
 		alive.Close()
 		return nil, err
 	}
 	readyEnd.Close()
-	go s.reap()
+	go s.reap() // it ends when slirp4netns does, at the latest in Stop
 
 	defer context.AfterFunc(ctx, func() { ready.Close() })()
 	if _, err := ready.Read(make([]byte, 1)); err != nil {
@@ -103,6 +106,7 @@ func StartSlirp(ctx context.Context, path string, netNS, userNS *os.File) (*Slir
 	return s, nil
 }
 
+// reap waits for slirp4netns, and keeps the first line of its complaint as the error.
 func (s *Slirp) reap() {
 	err := s.cmd.Wait()
 	s.err = fmt.Errorf("slirp4netns ended (%s)", s.cmd.ProcessState)
@@ -150,7 +154,7 @@ func (b *headBuffer) String() string { return b.head.String() }
 // RouteToSlirp brings up the tap device in the calling process's namespace, and
 // routes everything to it. The firewall must be in place by then.
 func RouteToSlirp(own []netip.Addr) error {
-	h, tap, err := open(Tap)
+	h, tap, err := openLink(Tap)
 	if err != nil {
 		return err
 	}
@@ -166,7 +170,8 @@ func RouteToSlirp(own []netip.Addr) error {
 		// In IPv4 the first datagram asks by ARP, which tells slirp4netns where to answer.
 		route := &netlink.Route{LinkIndex: index, Dst: everywhere(addr), Gw: gateway4.AsSlice(), Flags: unix.RTNH_F_ONLINK}
 		if addr.Is6() {
-			// The firewall drops solicitations. slirp4netns takes frames for any link address.
+			// The firewall drops neighbour solicitations, so the gateway gets a fixed entry.
+			// Any link address will do for slirp4netns.
 			route.Gw = gateway6.AsSlice()
 			err = h.NeighAdd(&netlink.Neigh{
 				LinkIndex: index, IP: route.Gw, State: netlink.NUD_PERMANENT, HardwareAddr: net.HardwareAddr{0x52, 0x56, 0, 0, 0, 2},

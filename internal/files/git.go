@@ -25,10 +25,10 @@ type GitSearch struct {
 	AllowConfig bool
 }
 
-// GitPaths need not exist.
+// GitPaths are the paths to protect. They need not exist.
 type GitPaths struct {
 	Paths []string
-	// Configs must be held by files where they are missing: git fails on a directory.
+	// Configs need files as placeholders, since git fails on a config that is a directory.
 	Configs []string
 }
 
@@ -130,7 +130,7 @@ func (w *gitWalk) visit(r repository) error {
 		w.add(r.gitDir)
 		return nil
 	}
-	w.add(r.gitDir + "/hooks") // by the name that git uses, which holds the symlinks on the way
+	w.add(r.gitDir + "/hooks") // under the name that git uses, so that the symlinks on the way are pinned
 	if r.tree != "" {
 		r.tree = realPath(r.tree)
 	}
@@ -203,7 +203,7 @@ func (w *gitWalk) addTreesOf(git string, config gitconfig.Config) {
 		w.addTree(tree)
 	}
 	if tree, linked := strings.CutSuffix(readPointer(git+"/gitdir"), "/.git"); linked {
-		w.add(git + "/gitdir") // or this run could hide the tree from the next
+		w.add(git + "/gitdir") // or the command could hide the tree from the next run's search
 		w.addTree(gitconfig.From(git, tree))
 	}
 }
@@ -222,7 +222,8 @@ func (w *gitWalk) addHooks(dir string) {
 	}
 }
 
-// gitDirsBelow also returns what it cannot look into, or will not: symlinks.
+// gitDirsBelow returns the git directories below dir. closed are the unreadable
+// directories and the symlinks, which it does not search and which are protected whole.
 // A submodule's name may hold slashes, and an earlier run could have made a part
 // of it look like a git directory, so the search goes on inside each.
 func gitDirsBelow(dir string, isGitDir bool) (found, closed []string) {
@@ -237,14 +238,14 @@ func gitDirsBelow(dir string, isGitDir bool) (found, closed []string) {
 		case e.Type()&fs.ModeSymlink != 0 && !isGitDir:
 			closed = append(closed, child)
 		case e.IsDir():
-			// Not HEAD, which an earlier run could have removed.
+			// HEAD is no proof either way, since an earlier run could have removed it.
 			isRepository := slices.ContainsFunc(under(child, "config", "commondir"), isFile)
 			if isRepository {
 				found = append(found, child)
 			}
-			f, c := gitDirsBelow(child, isRepository)
-			found = append(found, f...)
-			closed = append(closed, c...)
+			foundBelow, closedBelow := gitDirsBelow(child, isRepository)
+			found = append(found, foundBelow...)
+			closed = append(closed, closedBelow...)
 		}
 	}
 	return found, closed

@@ -24,8 +24,8 @@ const (
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts"}
 
 // Limit holds the calling thread to the writable and readable paths. mounted says
-// that mounts enforce the plan too. The command's descriptors are below files.
-func (p *Plan) Limit(mounted bool, files int) error {
+// that mounts enforce the plan too. The command inherits descriptors below fdLimit.
+func (p *Plan) Limit(mounted bool, fdLimit int) error {
 	if len(p.Exceptions()) > 0 {
 		if err := stayInNamespace(); err != nil {
 			return err
@@ -74,20 +74,36 @@ func (p *Plan) Limit(mounted bool, files int) error {
 		grant(read|write, SharedMemory)
 	}
 	grant(writeFile, devices...)
-	if mounted || os.Geteuid() != 0 { // else /proc/sys is root's to write
+	if mounted || os.Geteuid() != 0 { // without the mounts, root could write /proc/sys
 		grant(writeFile, "/proc")
 	}
 	// Such names as /dev/stdout open an inherited file anew.
-	for fd := range files {
-		var stat unix.Stat_t
-		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-		if err != nil || flags&unix.O_PATH != 0 || unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT == unix.S_IFDIR {
-			continue
-		}
-		access := map[int]uint64{unix.O_RDONLY: readFile, unix.O_WRONLY: writeFile, unix.O_RDWR: readFile | writeFile}[flags&unix.O_ACCMODE]
-		if inherited, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); inherited&unix.FD_CLOEXEC == 0 {
+	for fd := range fdLimit {
+		if access := inheritedAccess(fd); access != 0 {
 			grant(access, "/proc/self/fd/"+strconv.Itoa(fd))
 		}
 	}
 	return r.Apply()
+}
+
+// inheritedAccess returns what the command can do with fd already. It is 0 for a
+// directory, and for a descriptor that the command will not get.
+func inheritedAccess(fd int) uint64 {
+	var stat unix.Stat_t
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+	if err != nil || flags&unix.O_PATH != 0 || unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		return 0
+	}
+	if fdFlags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fdFlags&unix.FD_CLOEXEC != 0 {
+		return 0
+	}
+	switch flags & unix.O_ACCMODE {
+	case unix.O_RDONLY:
+		return readFile
+	case unix.O_WRONLY:
+		return writeFile
+	case unix.O_RDWR:
+		return readFile | writeFile
+	}
+	return 0
 }

@@ -13,7 +13,7 @@ type Place struct {
 	Program string // its path
 	Dir     string // absolute
 	Home    string
-	Env     []string // that git might see, now or later
+	Env     []string // the variables that git might see, in this run or after it
 }
 
 // Resolve returns the rules, whose paths may be relative or start with ~, with
@@ -35,7 +35,8 @@ func (r Rules) Resolve(p Place) (Rules, error) {
 		return Rules{}, err
 	}
 	// The program stays readable wherever it is installed, unless a rule names it.
-	if program, err := filepath.EvalSymlinks(p.absolute(p.Program)); err == nil && r.LimitReads && !slices.ContainsFunc(r.DenyRead, leadsTo(program)) {
+	program, err := filepath.EvalSymlinks(p.absolute(p.Program))
+	if err == nil && r.LimitReads && !slices.ContainsFunc(r.DenyRead, leadsTo(program)) {
 		r.AllowRead = append(r.AllowRead, program)
 	}
 	return r, nil

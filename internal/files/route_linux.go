@@ -1,7 +1,6 @@
 package files
 
 import (
-	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -19,12 +18,12 @@ type route struct {
 	links   []string // the symlinks on the way
 	left    []string // the directories that the way leaves by ..
 	last    string   // the last file or directory on the way that exists
-	missing bool
+	missing bool     // nothing exists at real
 }
 
 // follow resolves an absolute path, whose end need not exist.
 func follow(path string) (r route, err error) {
-	r.real, r.last = "/", "/"
+	r = route{real: "/", last: "/"}
 	for rest := strings.Split(path, "/"); len(rest) > 0; {
 		next := filepath.Join(r.real, rest[0])
 		if rest[0] == ".." && !r.missing {
@@ -34,17 +33,25 @@ func follow(path string) (r route, err error) {
 		info, err := os.Lstat(next)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
-			r.real, r.missing = next, true
+			r.real = next
+			r.missing = true
 		case err != nil:
 			return r, errors.Unwrap(err)
 		case info.Mode()&fs.ModeSymlink == 0:
-			r.real, r.last, r.missing = next, next, false
+			r.real = next
+			r.last = next
+			r.missing = false
 		default:
+			r.links = append(r.links, next)
 			target, err := os.Readlink(next)
-			if r.links = append(r.links, next); err != nil || len(r.links) > maxSymlinks {
-				return r, cmp.Or(err, error(unix.ELOOP))
+			if err != nil {
+				return r, err
 			}
-			if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+			if len(r.links) > maxSymlinks {
+				return r, unix.ELOOP
+			}
+			rest = append(strings.Split(target, "/"), rest...)
+			if filepath.IsAbs(target) {
 				r.real = "/"
 			}
 		}
@@ -52,7 +59,7 @@ func follow(path string) (r route, err error) {
 	return r, nil
 }
 
-// firstMissing returns the entry of r.last at which a missing path leaves what exists.
+// firstMissing returns the first part of a missing path that does not exist: a child of r.last.
 func (r route) firstMissing() string {
 	path := r.real
 	for path != "/" && filepath.Dir(path) != r.last {

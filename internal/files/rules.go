@@ -16,7 +16,7 @@ type Rules struct {
 	LimitWrites, LimitReads bool // to the allowed paths
 	AllowWrite, DenyWrite   []string
 	AllowRead, DenyRead     []string
-	DenyWriteFiles          []string // like DenyWrite, but held by a file if it is missing
+	DenyWriteFiles          []string // like DenyWrite, but the placeholder for a missing one is a file
 	Sockets                 []string // stay within reach in a directory that is denied for reading
 }
 
@@ -73,6 +73,7 @@ func under(dir string, names ...string) (paths []string) {
 	return paths
 }
 
+// existing takes the paths that do not exist out of paths.
 func existing(paths []string) []string {
 	return slices.DeleteFunc(paths, func(path string) bool {
 		_, err := os.Lstat(path)

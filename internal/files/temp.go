@@ -1,11 +1,13 @@
 package files
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 )
 
-// MakeTemp returns the real path of a new directory, even if TMPDIR is of no use.
+// MakeTemp returns the real path of a new temporary directory. If it cannot be made in
+// TMPDIR, it is made in /tmp or /dev/shm.
 func MakeTemp() (dir string, err error) {
 	for _, parent := range []string{os.TempDir(), "/tmp", "/dev/shm"} {
 		parent, _ = filepath.Abs(parent)
@@ -17,4 +19,26 @@ func MakeTemp() (dir string, err error) {
 		}
 	}
 	return "", err
+}
+
+// RemoveAll removes a directory from [MakeTemp], even if the command has taken the
+// permissions off parts of it.
+func RemoveAll(dir string) {
+	if os.RemoveAll(dir) == nil {
+		return
+	}
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+		return
+	}
+	_ = os.Chmod(dir, 0o700)
+	if root, err := os.OpenRoot(dir); err == nil {
+		defer root.Close()
+		_ = fs.WalkDir(root.FS(), ".", func(path string, e fs.DirEntry, _ error) error {
+			if e != nil && e.IsDir() {
+				_ = root.Chmod(path, 0o700)
+			}
+			return nil
+		})
+	}
+	_ = os.RemoveAll(dir)
 }

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/postern/postern/internal/files"
 	"github.com/postern/postern/internal/files/placeholder"
 )
 
@@ -72,7 +73,7 @@ func (j *Janitor) Finish() {
 func (j *Janitor) clean() {
 	j.held.Release()
 	if j.scratch != "" {
-		placeholder.RemoveAll(j.scratch)
+		files.RemoveAll(j.scratch)
 	}
 }
 

@@ -61,8 +61,8 @@ type parser struct {
 	entries []entry
 }
 
-// parse calls a line that it does not understand an error, and still returns
-// the entries of the others.
+// parse returns the entries of all the lines that it understands, and an error
+// for the first that it does not.
 func parse(text string) (entries []entry, err error) {
 	fileSet := token.NewFileSet()
 	file, err := fileSet.AddFile("", fileSet.Base(), len(text))
@@ -132,7 +132,8 @@ func (p *parser) header() bool {
 func (p *parser) variable() bool {
 	key := p.section + "." + strings.ToLower(p.text)
 	p.next()
-	value, ok := "", true
+	value := ""
+	ok := true
 	if p.token == token.ASSIGN {
 		p.next()
 		value, ok = unquote(p.text)
@@ -147,7 +148,8 @@ func (p *parser) variable() bool {
 	return true
 }
 
-// isOfInterest keeps the memory that a large file takes small.
+// isOfInterest selects the keys that this package uses. Dropping the others keeps
+// a large file from taking much memory.
 func isOfInterest(key string) bool {
 	return key == hooksKey || key == workTreeKey || key == perWorkTreeKey || strings.HasSuffix(key, ".path")
 }

@@ -35,7 +35,7 @@ type Config struct {
 	// PerWorkTree is set if git may read the files config.worktree.
 	PerWorkTree bool
 
-	overrides bool // it sets core.hooksPath under no condition
+	overrides bool // it sets core.hooksPath unconditionally, so earlier values do not apply
 }
 
 // Then returns the config that results from reading later after c.
@@ -145,7 +145,8 @@ func parameters(text string) (entries []entry) {
 	const word = `((?:'[^']*'|\\['!])+)`
 	unquote := strings.NewReplacer(`'\''`, "'", `'\!'`, "!", "'", "").Replace
 	for _, match := range regexp.MustCompile(word+`(?:=`+word+`)?`).FindAllStringSubmatch(text, -1) {
-		key, value := unquote(match[1]), unquote(match[2])
+		key := unquote(match[1])
+		value := unquote(match[2])
 		if match[2] == "" {
 			key, value, _ = strings.Cut(key, "=")
 		}
@@ -166,7 +167,7 @@ func (r *Reader) File(path string) (Config, error) {
 	if c, ok := r.read[id]; ok {
 		return c, nil
 	}
-	r.read[id] = Config{} // which ends a loop of includes
+	r.read[id] = Config{} // so that a file which includes itself is read once
 	text, err := ReadFile(id)
 	if err != nil {
 		return Config{}, err

@@ -15,6 +15,7 @@ import (
 	"github.com/postern/postern/internal/files"
 )
 
+// coverDirs covers the directories in which a service may make a new socket.
 func (s Sockets) coverDirs(t table, hidden, keep []string) error {
 	// A kept socket stays at its real path, and at the symlink that named it.
 	named := slices.Clone(keep)
@@ -46,8 +47,8 @@ func (s Sockets) coverDirs(t table, hidden, keep []string) error {
 	for _, dir := range s.runtimeDirs() {
 		// What the command writes straight into a covered directory is lost. That is
 		// worth it only for a socket that is a way out, and never in /tmp or the like.
-		wayOut := func(path string) bool { return filepath.Dir(path) == dir && isWayOut(path) }
-		isRun := files.Within(dir, "/run") || files.Within(dir, "/var/run")
+		wayOut := func(path string) bool { return filepath.Dir(path) == dir && isRuntimeSocket(path) }
+		isRun := files.Within(dir, "/run", "/var/run")
 		if !isRun || !coverable(dir) || !slices.ContainsFunc(hidden, wayOut) {
 			continue
 		}
@@ -68,12 +69,6 @@ func (s Sockets) coverDirs(t table, hidden, keep []string) error {
 	return nil
 }
 
-// isWayOut recognises, in a runtime directory, the socket of D-Bus or a container engine.
-func isWayOut(path string) bool {
-	name := filepath.Base(path)
-	return name == "bus" || strings.Contains(name, "docker") || strings.Contains(name, "podman")
-}
-
 // cover mounts an empty, writable directory of the same mode over dir, and
 // brings the kept entries back into it.
 func (t table) cover(dir string, kept []string) error {
@@ -84,7 +79,7 @@ func (t table) cover(dir string, kept []string) error {
 		if err := unix.Mount("tmpfs", old, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, fmt.Sprintf("mode=%o", stat.Mode&0o7777)); err != nil {
 			return err
 		}
-		_ = os.Chown(dir, int(stat.Uid), int(stat.Gid)) // only root has other ids
+		_ = os.Chown(dir, int(stat.Uid), int(stat.Gid)) // it fails in an ordinary user's namespace, which has one id
 		for _, name := range kept {
 			target := filepath.Join(dir, name)
 			if err := bringBack(old+"/"+name, target, t.isRemotePoint(target)); err != nil && !unreachable(err) {
@@ -99,7 +94,8 @@ func (t table) cover(dir string, kept []string) error {
 	return err
 }
 
-// bringBack does not ask a remote file system, which may stall, what its root is.
+// bringBack makes source visible at target, inside a cover. The root of a remote file
+// system is taken to be a directory, since asking it may stall.
 func bringBack(source, target string, remote bool) (err error) {
 	mode := fs.ModeDir
 	if !remote {
@@ -131,6 +127,6 @@ func bringBack(source, target string, remote bool) (err error) {
 	if err := bind(); !errors.Is(err, unix.EINVAL) {
 		return err
 	}
-	// It is an unbindable mount.
+	// EINVAL means an unbindable mount, which can be bound once it is private.
 	return cmp.Or(mount("", source, "", unix.MS_PRIVATE, ""), bind())
 }

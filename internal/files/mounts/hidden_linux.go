@@ -14,7 +14,7 @@ import (
 // Hidden knows the sockets that [Sockets.Hide] would cover, for a sandbox with
 // no mount namespace.
 type Hidden struct {
-	files                   map[fileID]bool
+	sockets                 map[fileID]bool
 	daemonDirs, runtimeDirs []string
 	keep                    []string
 	removable               map[string]bool // the last names of those in a directory that this user can write
@@ -31,11 +31,17 @@ func (s Sockets) Survey(ctx context.Context) (*Hidden, error) {
 		return nil, err
 	}
 	return unlessStalled(ctx, func() *Hidden {
-		h := &Hidden{files: map[fileID]bool{}, removable: map[string]bool{}, daemonDirs: s.daemonDirs(), runtimeDirs: s.runtimeDirs(), keep: resolveAll(s.Keep)}
+		h := &Hidden{
+			sockets:     map[fileID]bool{},
+			removable:   map[string]bool{},
+			daemonDirs:  s.daemonDirs(),
+			runtimeDirs: s.runtimeDirs(),
+			keep:        resolveAll(s.Keep),
+		}
 		for _, path := range s.find(t) {
 			var stat unix.Stat_t
 			if !h.keeps(path) && unix.Lstat(path, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFSOCK {
-				h.files[idOf(&stat)] = true
+				h.sockets[idOf(&stat)] = true
 				if unix.Access(filepath.Dir(path), unix.W_OK) == nil {
 					h.removable[filepath.Base(path)] = true
 				}
@@ -44,7 +50,7 @@ func (s Sockets) Survey(ctx context.Context) (*Hidden, error) {
 		for _, path := range h.keep { // it may have been found under another name too
 			var stat unix.Stat_t
 			if unix.Stat(path, &stat) == nil {
-				delete(h.files, idOf(&stat))
+				delete(h.sockets, idOf(&stat))
 			}
 		}
 		return h
@@ -59,15 +65,21 @@ func (h *Hidden) Has(fd int) bool {
 	if err != nil || unix.Fstat(fd, &stat) != nil {
 		return true
 	}
-	// The file first: the command may have linked a hidden one to a kept path.
-	return h.files[idOf(&stat)] || !h.keeps(path) &&
-		(files.Within(path, h.daemonDirs...) || slices.Contains(h.runtimeDirs, filepath.Dir(path)) && isWayOut(path))
+	// This comes before the path, since the command may have linked a hidden socket to a kept path.
+	if h.sockets[idOf(&stat)] {
+		return true
+	}
+	if h.keeps(path) {
+		return false
+	}
+	inRuntimeDir := slices.Contains(h.runtimeDirs, filepath.Dir(path))
+	return files.Within(path, h.daemonDirs...) || inRuntimeDir && isRuntimeSocket(path)
 }
 
 // Removable reports whether the command could remove any of the hidden sockets.
 func (h *Hidden) Removable() bool { return len(h.removable) > 0 }
 
-// MayBeAt reports, without a system call, whether path could name one of those.
+// MayBeAt reports, without a system call, whether path could name a removable socket.
 func (h *Hidden) MayBeAt(path string) bool { return h.removable[filepath.Base(path)] }
 
 // Served returns the real path of a hidden socket at path, if a server still has it open.
@@ -78,10 +90,11 @@ func (h *Hidden) Served(path string) (real string, ok bool) {
 	}
 	defer unix.Close(fd)
 	var stat unix.Stat_t
-	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFSOCK || !h.files[idOf(&stat)] {
+	if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFSOCK || !h.sockets[idOf(&stat)] {
 		return "", false
 	}
-	// A server does not notice a datagram socket's connect. Only a stale socket refuses it so.
+	// A datagram socket's connect goes unnoticed by a server, and fails with
+	// ECONNREFUSED only if there is none.
 	probe, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err == nil {
 		defer unix.Close(probe)

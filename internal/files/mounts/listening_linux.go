@@ -40,7 +40,8 @@ func Listening(ctx context.Context) ([]string, error) {
 	return append(paths, more...), err
 }
 
-// unlessStalled gives up on a search that a file system holds up past ctx.
+// unlessStalled gives up on a search that a file system holds up past ctx. The
+// search cannot be interrupted: its goroutine ends when the file system answers.
 func unlessStalled[T []string | []WayOut | *Hidden](ctx context.Context, search func() T) (result T, err error) {
 	found := make(chan T, 1)
 	go func() { found <- search() }()
@@ -53,16 +54,19 @@ func unlessStalled[T []string | []WayOut | *Hidden](ctx context.Context, search 
 }
 
 // locate looks for sockets with relative names. The kernel does not say what
-// they were relative to: most likely, to where their server still is.
+// they were relative to: most likely, to their server's working directory.
 func locate(names []string) (paths []string) {
 	t, _ := readTable()
-	links, _ := filepath.Glob("/proc/[0-9]*")
-	tried := map[string]bool{}
-	for _, link := range links {
-		dir, err := os.Readlink(link + "/cwd")
-		if err != nil || tried[dir] || slices.ContainsFunc(t, func(m *mountinfo.Info) bool {
+	onRemote := func(dir string) bool {
+		return slices.ContainsFunc(t, func(m *mountinfo.Info) bool {
 			return m.Mountpoint != "/" && isRemote(m.FSType) && files.Within(dir, m.Mountpoint)
-		}) {
+		})
+	}
+	processes, _ := filepath.Glob("/proc/[0-9]*")
+	tried := map[string]bool{}
+	for _, process := range processes {
+		dir, err := os.Readlink(process + "/cwd")
+		if err != nil || tried[dir] || onRemote(dir) {
 			continue
 		}
 		tried[dir] = true

@@ -1,6 +1,9 @@
 // Package mounts shapes the command's view of the file system. Except for
-// [Aliases], [Listening] and [Sockets.Survey], its functions run in a mount
-// namespace of their own.
+// [Aliases], [Listening], [Sockets.Survey] and [Sockets.WaysOut], its functions run
+// in the command's mount namespace.
+//
+// To cover a path is to mount something over it: /dev/null or a copy over a file,
+// an empty tmpfs over a directory.
 package mounts
 
 import (

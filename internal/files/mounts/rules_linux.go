@@ -28,8 +28,11 @@ func Enforce(p *files.Plan) error {
 		}
 	}
 	// A mount point cannot be renamed or removed.
+	bindToItself := func(handle string, _ *unix.Stat_t) error {
+		return unix.Mount(handle, handle, "", unix.MS_BIND|unix.MS_REC, "")
+	}
 	for _, path := range p.Pinned {
-		if err := withHandle(path, func(h string, _ *unix.Stat_t) error { return unix.Mount(h, h, "", unix.MS_BIND|unix.MS_REC, "") }); err != nil && !isCovered(path) {
+		if err := withHandle(path, bindToItself); err != nil && !isCovered(path) {
 			return err
 		}
 	}
@@ -55,36 +58,40 @@ func Enforce(p *files.Plan) error {
 			return err
 		}
 	}
-	// The old working directory lies under all of that.
+	// The working directory still refers to the mounts from before, so it is entered anew.
 	if err := unix.Chdir(p.Dir); err != nil {
 		return fmt.Errorf("the working directory %s is hidden by the rules: %w", p.Dir, err)
 	}
 	return nil
 }
 
+// limitWrites makes every mount read-only, and then puts back copies of the writable
+// paths that it took before.
 func limitWrites(p *files.Plan) error {
-	if !slices.Contains(p.Writable, "/") {
-		writable := append([]string{"/proc"}, p.Writable...)
-		copies := make([]int, len(writable))
-		for i, path := range writable {
-			fd, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
-			if err != nil {
-				return &os.PathError{Op: "open_tree", Path: path, Err: err}
-			}
-			defer unix.Close(fd)
-			copies[i] = fd
+	if slices.Contains(p.Writable, "/") {
+		return nil
+	}
+	writable := append([]string{"/proc"}, p.Writable...)
+	copies := make([]int, len(writable))
+	for i, path := range writable {
+		fd, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+		if err != nil {
+			return &os.PathError{Op: "open_tree", Path: path, Err: err}
 		}
-		if err := setAttributes("/", unix.AT_RECURSIVE, unix.MOUNT_ATTR_RDONLY); err != nil {
-			return err
+		defer unix.Close(fd)
+		copies[i] = fd
+	}
+	if err := setAttributes("/", unix.AT_RECURSIVE, unix.MOUNT_ATTR_RDONLY); err != nil {
+		return err
+	}
+	for i, path := range writable {
+		// A path inside an earlier one, other than /proc, gets no mount of its own:
+		// that would keep files from being renamed between the two.
+		if files.Within(path, writable[1:max(i, 1)]...) {
+			continue
 		}
-		for i, path := range writable {
-			// One inside another needs no mount, which would keep files from moving between them.
-			if files.Within(path, writable[1:max(i, 1)]...) {
-				continue
-			}
-			if err := unix.MoveMount(copies[i], "", unix.AT_FDCWD, path, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
-				return &os.PathError{Op: "move_mount", Path: path, Err: err}
-			}
+		if err := unix.MoveMount(copies[i], "", unix.AT_FDCWD, path, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+			return &os.PathError{Op: "move_mount", Path: path, Err: err}
 		}
 	}
 	return nil
@@ -138,7 +145,8 @@ func keptBelow(dir string, p *files.Plan) (names []string) {
 	return names
 }
 
-// hide leaves nothing of path but the kept names. If closed, even a look fails.
+// hide leaves nothing of path but the kept names. If closed is set and nothing is
+// kept, listing the directory fails too.
 func (t table) hide(path string, kept []string, closed bool) error {
 	before, err := os.Lstat(path)
 	if err != nil {

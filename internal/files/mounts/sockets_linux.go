@@ -2,21 +2,14 @@ package mounts
 
 import (
 	"errors"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/postern/postern/internal/files"
 )
-
-// maxScanned bounds the entries read in the search of one mount for sockets.
-const maxScanned = 4096
 
 // Sockets says which of the host's path sockets to hide. They cross network
 // namespaces, and some, such as a container engine's, are a way out.
@@ -28,23 +21,24 @@ type Sockets struct {
 	TempDirs   []string // where tmux may keep its sockets
 }
 
-// runtimeDirs hold other things too, so only the sockets in them go.
+// runtimeDirs returns /run and the like. They hold other things too, so only the
+// sockets in them are hidden.
 func (s Sockets) runtimeDirs() []string {
 	return resolveAll([]string{s.RuntimeDir, "/run/user/" + strconv.Itoa(s.User), "/run", "/var/run"})
 }
 
-// daemonDirs belong to one daemon each, and are covered whole.
+// daemonDirs returns the directories that belong to one service each, and are covered
+// whole: those of X and tmux in temporary directories, and each service's runtimeDirs.
 func (s Sockets) daemonDirs() []string {
 	dirs := []string{"/tmp/.X11-unix"}
 	for _, dir := range append([]string{"/tmp"}, s.TempDirs...) {
 		dirs = append(dirs, dir+"/tmux-"+strconv.Itoa(s.User))
 	}
 	for _, dir := range s.runtimeDirs() {
-		for _, name := range []string{
-			"docker", "containerd", "podman", "crio", "buildkit", "k3s", "libvirt", "lxd", "incus",
-			"dbus", "systemd", "nscd", "avahi-daemon", "screen", "tailscale",
-		} {
-			dirs = append(dirs, dir+"/"+name)
+		for _, service := range services {
+			for _, name := range service.runtimeDirs {
+				dirs = append(dirs, dir+"/"+name)
+			}
 		}
 	}
 	return resolveAll(dirs)
@@ -64,8 +58,8 @@ func resolveAll(paths []string) (found []string) {
 }
 
 // Hide covers each socket, and then the directories in which the host may
-// replace one: a mount over a file ends with that file. In that order, a
-// working directory from before a cover still leads to no socket.
+// replace one: a mount over a file ends with that file. The sockets come first so
+// that they are also hidden from a process whose working directory is under a cover.
 func (s Sockets) Hide() error {
 	t, err := readTable()
 	if err != nil {
@@ -88,7 +82,7 @@ func (s Sockets) Hide() error {
 			}
 		}
 	}
-	// As mounts, the kept ones are found by a postern inside this one.
+	// Each kept socket becomes a mount, which is how a postern inside this one finds it.
 	for _, path := range keep {
 		if err := mount(path, path, "", unix.MS_BIND|unix.MS_REC, ""); err != nil && !unreachable(err) {
 			return err
@@ -97,88 +91,19 @@ func (s Sockets) Hide() error {
 	return s.coverDirs(t, hidden, keep)
 }
 
-// find returns the real paths of the sockets that the host serves or mounted in.
-func (s Sockets) find(t table) []string {
-	var paths []string
-	searched := map[string]bool{}
-	search := func(dir string, depth int) {
-		if !searched[dir] {
-			searched[dir] = true
-			budget := maxScanned
-			paths = append(paths, t.socketsIn(dir, depth, &budget)...)
-		}
-	}
-	for _, dir := range s.runtimeDirs() {
-		search(dir, 2)
-	}
-	for _, m := range t {
-		switch {
-		case files.Within(m.Mountpoint, "/proc") || files.Within(m.Mountpoint, "/sys") || m.Mountpoint == "/dev" || isRemote(m.FSType):
-		case m.FSType == "tmpfs" && m.Mountpoint != "/tmp":
-			search(m.Mountpoint, 2)
-		case m.Root != "/":
-			search(m.Mountpoint, 1)
-		}
-	}
-	for _, path := range s.Listening {
-		if real, err := filepath.EvalSymlinks(path); err == nil {
-			paths = append(paths, real)
-		} else if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-			// Servers such as ssh's ControlMaster bind a temporary name and rename it.
-			search(dir, 1)
-		}
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
-}
-
-// isRemote recognises file systems where a look may hang or mount something.
-func isRemote(fstype string) bool {
-	return strings.HasPrefix(fstype, "nfs") || strings.HasPrefix(fstype, "fuse") ||
-		slices.Contains([]string{"autofs", "cifs", "smb3", "ceph", "afs", "lustre", "nsfs"}, fstype)
-}
-
-func (t table) isRemotePoint(path string) bool {
-	return slices.ContainsFunc(t, func(m *mountinfo.Info) bool { return m.Mountpoint == path && isRemote(m.FSType) })
-}
-
-// socketsIn returns the sockets down to depth levels below path, or path if it is no directory.
-func (t table) socketsIn(path string, depth int, budget *int) (found []string) {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if errors.Is(err, unix.ENOTDIR) {
-		if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSocket != 0 {
-			return []string{path}
-		}
-	}
-	if err != nil {
-		return nil
-	}
-	dir := os.NewFile(uintptr(fd), path)
-	entries, _ := dir.ReadDir(max(*budget, 1))
-	dir.Close()
-	*budget -= len(entries)
-	for _, e := range entries {
-		switch child := filepath.Join(path, e.Name()); {
-		case e.Type()&fs.ModeSocket != 0:
-			found = append(found, child)
-		case e.IsDir() && depth > 1 && *budget > 0 && !t.isRemotePoint(child):
-			found = append(found, t.socketsIn(child, depth-1, budget)...)
-		}
-	}
-	return found
-}
-
 // hideSocket makes connecting to path fail, if it is a socket and not a kept one.
 func hideSocket(path string, keep []string) (done bool, err error) {
 	err = withHandle(path, func(target string, stat *unix.Stat_t) error {
-		if stat.Mode&unix.S_IFMT != unix.S_IFSOCK || slices.ContainsFunc(keep, func(k string) bool {
-			var kept unix.Stat_t
-			return files.Within(path, k) || unix.Stat(k, &kept) == nil && kept.Dev == stat.Dev && kept.Ino == stat.Ino
-		}) {
+		keeps := func(kept string) bool {
+			var other unix.Stat_t
+			return files.Within(path, kept) || unix.Stat(kept, &other) == nil && idOf(&other) == idOf(stat)
+		}
+		if stat.Mode&unix.S_IFMT != unix.S_IFSOCK || slices.ContainsFunc(keep, keeps) {
 			return nil
 		}
 		done = true
-		// Not unreachable's to excuse: a security module refuses with EACCES.
+		// The errno is dropped so that unreachable cannot excuse it: a security module
+		// refuses the mount with EACCES, and the socket would stay open.
 		if err := unix.Mount("/dev/null", target, "", unix.MS_BIND, ""); err != nil && !isGone(path, stat) {
 			return errors.New(err.Error())
 		}

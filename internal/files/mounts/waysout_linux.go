@@ -11,37 +11,6 @@ import (
 	"github.com/postern/postern/internal/files"
 )
 
-// A service is a kind of server that acts for its clients, outside the sandbox.
-type service struct {
-	name     string
-	sockets  []string // patterns for the socket's own name
-	dirs     []string // patterns for the name of the directory that holds it
-	variable []string // those that name its socket, wherever that is
-}
-
-var services = []service{
-	{
-		name:     "a container engine",
-		sockets:  []string{"*docker*", "podman*", "containerd*", "crio*", "buildkit*"},
-		dirs:     []string{"docker", "podman", "containerd", "crio", "buildkit", "lxd", "incus"},
-		variable: []string{"DOCKER_HOST", "CONTAINER_HOST", "CONTAINERD_ADDRESS", "BUILDKIT_HOST"},
-	},
-	{name: "libvirt", dirs: []string{"libvirt"}},
-	{
-		name:     "D-Bus",
-		sockets:  []string{"bus", "system_bus_socket"},
-		dirs:     []string{"dbus"},
-		variable: []string{"DBUS_SESSION_BUS_ADDRESS", "DBUS_SYSTEM_BUS_ADDRESS"},
-	},
-	{name: "a name resolver", sockets: []string{"io.systemd.Resolve*"}, dirs: []string{"nscd", "avahi-daemon"}},
-	{name: "systemd", dirs: []string{"systemd"}},
-	{name: "snapd", sockets: []string{"snapd.socket"}},
-	{name: "a terminal multiplexer", dirs: []string{"tmux-[0-9]*", "screen", "S-*"}, variable: []string{"TMUX"}},
-	{name: "the X server", dirs: []string{".X11-unix"}},
-	{name: "Tailscale", dirs: []string{"tailscale"}},
-	{name: "GnuPG's network helper", sockets: []string{"S.dirmngr"}},
-}
-
 // WayOut is a kept socket, or a directory for sockets, of a known service.
 type WayOut struct{ Path, Service string }
 
@@ -89,19 +58,20 @@ func (s Sockets) socketsBelow(t table, dir string) []string {
 	})
 }
 
-// serviceAt goes by the name that was given and by the real one. It returns "" for none.
+// serviceAt returns the name of the service that a socket or directory belongs to, or "".
+// It looks at both the path as it was given and the real one.
 func serviceAt(path string, isDir bool, getenv func(string) string) string {
 	paths := append(resolveAll([]string{path}), path)
 	for _, s := range services {
 		for _, path := range paths {
-			if isDir && matchesAny(s.dirs, path) {
+			if isDir && s.hasDir(path) {
 				return s.name
 			}
-			if !isDir && (matchesAny(s.sockets, path) || matchesAny(s.dirs, filepath.Dir(path))) {
+			if !isDir && (s.hasSocket(path) || s.hasDir(filepath.Dir(path))) {
 				return s.name
 			}
 		}
-		for _, name := range s.variable {
+		for _, name := range s.variables {
 			for _, named := range resolveAll([]string{socketIn(getenv(name))}) {
 				if named == paths[0] || isDir && filepath.Dir(named) == paths[0] {
 					return s.name
@@ -110,13 +80,6 @@ func serviceAt(path string, isDir bool, getenv func(string) string) string {
 		}
 	}
 	return ""
-}
-
-func matchesAny(patterns []string, path string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matched, _ := filepath.Match(pattern, filepath.Base(path))
-		return matched
-	})
 }
 
 // socketIn returns the path in an address such as unix:///a, unix:path=/a,guid=1 or /a,12,0.

@@ -24,11 +24,14 @@ const (
 	lockRetry = 5 * time.Millisecond
 )
 
-const fileMode = 0o644 | fs.ModeSticky
+const (
+	fileMode = 0o644 | fs.ModeSticky
+	dirMode  = 0o755 | fs.ModeSticky
+)
 
-// files are the names that git or a shell fails on if they are directories,
-// with contents that change nothing.
-var files = map[string]string{
+// fileContents has the names whose placeholder must be a file, since git or a shell
+// fails on a directory there. The contents have the same effect as no file.
+var fileContents = map[string]string{
 	"commondir": ".\n", "config.worktree": "", ".gitconfig": "",
 	".profile": "", ".bashrc": "", ".bash_logout": "",
 	// bash reads only the first of these and .profile that exists.
@@ -39,8 +42,9 @@ var files = map[string]string{
 // Held is locked placeholders, parents first. A file's name is its path.
 type Held []*os.File
 
-// Hold makes sure that path exists. What it makes is, but for a few names and
-// with asFile, an empty directory, which git does not list. home is a real path, or empty.
+// Hold makes sure that path and its parents exist, and locks those that are placeholders.
+// A new one is an empty directory, which git does not list, unless asFile is set or
+// its name is in fileContents. home is a real path, or empty.
 func (h *Held) Hold(path, home string, asFile bool) error {
 	if path == "/" || slices.ContainsFunc(*h, func(f *os.File) bool { return f.Name() == path }) {
 		return nil
@@ -73,7 +77,8 @@ func isPlaceholder(info fs.FileInfo) bool {
 	if info.IsDir() {
 		return isPlaceholderMode(info.Mode())
 	}
-	return info.Mode() == fileMode && info.Size() == int64(len(files[info.Name()])) // git copies the mode when it writes
+	// The mode alone is not enough, since git keeps it when it writes a config.
+	return info.Mode() == fileMode && info.Size() == int64(len(fileContents[info.Name()]))
 }
 
 func isPlaceholderMode(mode fs.FileMode) bool { return mode&fs.ModeSticky != 0 && mode&0o022 == 0 }
@@ -85,19 +90,30 @@ func isAt(f *os.File, path string) bool {
 }
 
 func create(path, home string, asFile bool) error {
-	text, isFile := files[filepath.Base(path)]
-	// Elsewhere nothing reads the dot files, and git would list them.
-	if !asFile && (!isFile || filepath.Base(path)[0] == '.' && filepath.Dir(path) != home) {
-		if err := os.Mkdir(path, 0o755|fs.ModeSticky); err != nil {
-			return err
-		}
-		if f, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0); err == nil {
-			defer f.Close()
-			return share(f, 0o755|fs.ModeSticky)
-		}
-		return nil // another run has removed it already
+	name := filepath.Base(path)
+	text, known := fileContents[name]
+	// Outside the home directory nothing reads the dot files, and git would list them.
+	isRead := known && (name[0] != '.' || filepath.Dir(path) == home)
+	if asFile || isRead {
+		return createFile(path, text)
 	}
-	// Whole or not at all, since git may be reading.
+	return createDir(path)
+}
+
+func createDir(path string) error {
+	if err := os.Mkdir(path, dirMode); err != nil {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil // another run has removed it already, and Hold tries again
+	}
+	defer f.Close()
+	return share(f, dirMode)
+}
+
+// createFile makes the file appear whole, since git may be reading.
+func createFile(path, text string) error {
 	f, err := os.CreateTemp(filepath.Dir(path), ".postern-")
 	if err != nil {
 		return err
@@ -130,32 +146,21 @@ func share(f *os.File, mode fs.FileMode) error {
 func (h Held) Release() {
 	for _, f := range slices.Backward(h) {
 		if unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil && isAt(f, f.Name()) {
-			if info, err := f.Stat(); err == nil && (!info.IsDir() && !isPlaceholder(info) || os.Remove(f.Name()) != nil) {
-				_ = f.Chmod(info.Mode() &^ fs.ModeSticky)
-			}
+			removeUnused(f)
 		}
 		_ = unix.Flock(int(f.Fd()), unix.LOCK_UN)
 		f.Close()
 	}
 }
 
-// RemoveAll removes a directory, even if the command has closed parts of it.
-func RemoveAll(dir string) {
-	if os.RemoveAll(dir) == nil {
+// removeUnused removes a placeholder, or takes its mark off if it has been put to use.
+func removeUnused(f *os.File) {
+	info, err := f.Stat()
+	if err != nil {
 		return
 	}
-	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
-		return
+	written := !info.IsDir() && !isPlaceholder(info)
+	if written || os.Remove(f.Name()) != nil { // a directory with entries cannot be removed
+		_ = f.Chmod(info.Mode() &^ fs.ModeSticky)
 	}
-	_ = os.Chmod(dir, 0o700)
-	if root, err := os.OpenRoot(dir); err == nil {
-		defer root.Close()
-		_ = fs.WalkDir(root.FS(), ".", func(path string, e fs.DirEntry, _ error) error {
-			if e != nil && e.IsDir() {
-				_ = root.Chmod(path, 0o700)
-			}
-			return nil
-		})
-	}
-	_ = os.RemoveAll(dir)
 }

@@ -39,10 +39,11 @@ func ForCommand() Set {
 
 // Limit leaves the calling thread, and any program that it starts, with no more than keep.
 func Limit(keep Set) error {
-	// Under no_new_privs, exec gives nothing back even to root.
-	final, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)
-	bound := final != 1 || Effective().Has(unix.CAP_SETPCAP)
-	for c := 0; bound && c < 64; c++ {
+	// The bounding set takes CAP_SETPCAP to change. Without that it may stay as it is
+	// only under no_new_privs, where exec gives nothing back even to root.
+	noNewPrivs, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)
+	dropBounding := noNewPrivs != 1 || Effective().Has(unix.CAP_SETPCAP)
+	for c := 0; dropBounding && c < 64; c++ {
 		if keep.Has(c) {
 			continue
 		}
@@ -55,7 +56,8 @@ func Limit(keep Set) error {
 		}
 	}
 	// With no inheritable capability, no ambient one remains either.
-	low, high := uint32(keep), uint32(keep>>32)
+	low := uint32(keep)
+	high := uint32(keep >> 32)
 	data := [2]unix.CapUserData{{Effective: low, Permitted: low}, {Effective: high, Permitted: high}}
 	return os.NewSyscallError("capset", unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &data[0]))
 }

@@ -47,7 +47,7 @@ func Ceiling() []string {
 	return nil
 }
 
-// Ruleset denies the handled accesses, except where a grant gives them.
+// Ruleset denies the accesses whose bits are set in it, except where a grant gives them.
 type Ruleset struct {
 	Files, Net, Scopes uint64
 	Grants             []Grant
@@ -59,7 +59,7 @@ type Grant struct {
 	Access uint64
 }
 
-// Apply needs no_new_privs or CAP_SYS_ADMIN.
+// Apply restricts the calling thread for good. It needs no_new_privs or CAP_SYS_ADMIN.
 func (r Ruleset) Apply() error {
 	attr := [3]uint64{r.Files, r.Net, r.Scopes} // older kernels accept a tail of zeros
 	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)

@@ -64,15 +64,19 @@ func (c *Call) Pointer(i int) uint64 { return c.notif.args[i] }
 func (l *Listener) Receive() (call *Call, err error) {
 	waitErr := l.raw.Read(func(fd uintptr) bool {
 		for {
-			// The ioctl would block, whatever the descriptor's flags.
+			// The ioctl blocks whatever the descriptor's flags, so it is polled first.
 			state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
-			if _, err = unix.Poll(state, 0); err == nil && state[0].Revents&unix.POLLIN == 0 {
+			_, err = unix.Poll(state, 0)
+			if err == nil && state[0].Revents&unix.POLLIN == 0 {
+				// No call is waiting. Returning false waits for one, unless none can come.
 				err = io.EOF
 				return state[0].Revents&unix.POLLHUP != 0
 			}
-			if call = (&Call{listener: l}); err == nil {
+			if err == nil {
+				call = &Call{listener: l}
 				_, err = ioctl(fd, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&call.notif))
 			}
+			// ENOENT means that the caller gave up in the meantime.
 			if !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
 				return true
 			}

@@ -80,7 +80,7 @@ func (t *Terminal) InForeground() bool {
 }
 
 // Yield lets this process go on writing messages while the command has the
-// terminal. Call it after the last fork, since children inherit it.
+// terminal. Call it after the last fork, since children would inherit the ignored SIGTTOU.
 func (t *Terminal) Yield() {
 	if t.Role() != Shared {
 		signal.Ignore(unix.SIGTTOU)
@@ -96,8 +96,9 @@ func (t *Terminal) MirrorStop(sig unix.Signal) {
 	if sig != unix.SIGTTIN {
 		sig = unix.SIGTSTP // unlike SIGSTOP, it has no effect where no shell could undo it
 	}
-	// The signal for this thread makes the stop fall before the return. If the
-	// one for the group comes first, SIGCONT discards it.
+	// The signal to the group may go to another thread and take effect after this
+	// function has returned, so this thread gets one too. That cannot stop the
+	// process twice, since SIGCONT discards a pending stop.
 	withBlocked(sig, func() {
 		_ = unix.Tgkill(os.Getpid(), unix.Gettid(), sig)
 		_ = unix.Kill(0, sig)
@@ -121,6 +122,7 @@ func Give(fd, group int) (err error) {
 	return err
 }
 
+// withBlocked calls f with sig blocked on the calling thread.
 func withBlocked(sig unix.Signal, f func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

@@ -20,9 +20,11 @@ func familyOf(address []byte) int {
 
 // parseInet reads a sockaddr of the socket's family. A mapped address becomes IPv4.
 func (sock *socket) parseInet(address []byte) (netip.AddrPort, error) {
-	family, size, start, end := unix.AF_INET, unix.SizeofSockaddrInet4, 4, 8
+	family := unix.AF_INET
+	size := unix.SizeofSockaddrInet4
 	if sock.ipv6 {
-		family, size, start, end = unix.AF_INET6, 24, 8, 24 // the scope is optional
+		family = unix.AF_INET6
+		size = 24 // without the scope, which is optional
 	}
 	switch {
 	case len(address) < size:
@@ -30,11 +32,14 @@ func (sock *socket) parseInet(address []byte) (netip.AddrPort, error) {
 	case familyOf(address) != family:
 		return netip.AddrPort{}, unix.EAFNOSUPPORT
 	}
-	addr, _ := netip.AddrFromSlice(address[start:end])
+	addr := netip.AddrFrom4([4]byte(address[4:]))
+	if sock.ipv6 {
+		addr = netip.AddrFrom16([16]byte(address[8:]))
+	}
 	return netip.AddrPortFrom(addr.Unmap(), binary.BigEndian.Uint16(address[2:])), nil
 }
 
-// sockaddr returns a in the socket's family, which for IPv4 a must be too.
+// sockaddr returns a in the socket's family. For an IPv4 socket, a must be IPv4.
 func (sock *socket) sockaddr(a netip.AddrPort) unix.Sockaddr {
 	if sock.ipv6 {
 		return &unix.SockaddrInet6{Addr: a.Addr().As16(), Port: int(a.Port())}
@@ -60,9 +65,13 @@ func unmapped(a netip.AddrPort) netip.AddrPort {
 // readHosts returns the names that /etc/hosts gives to each address. The command
 // reads that file too, and so connects to those addresses without a lookup.
 func readHosts() map[netip.Addr][]string {
-	names := map[netip.Addr][]string{}
 	text, _ := os.ReadFile("/etc/hosts")
-	for line := range strings.Lines(string(text)) {
+	return parseHosts(string(text))
+}
+
+func parseHosts(text string) map[netip.Addr][]string {
+	names := map[netip.Addr][]string{}
+	for line := range strings.Lines(text) {
 		line, _, _ = strings.Cut(line, "#")
 		if f := strings.Fields(line); len(f) > 1 {
 			if addr, err := netip.ParseAddr(f[0]); err == nil && !addr.IsLoopback() {

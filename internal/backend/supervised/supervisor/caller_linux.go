@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
 	"github.com/postern/postern/internal/linux/seccomp"
@@ -29,7 +30,7 @@ type arguments struct {
 
 func procDir(thread int) string { return "/proc/" + strconv.Itoa(thread) }
 
-// readArguments fails with EACCES if the caller is closed to this process.
+// readArguments fails with EACCES if this process may not inspect the caller.
 func readArguments(call *seccomp.Call) (args arguments, err error) {
 	read := func() error {
 		var stat unix.Stat_t
@@ -38,7 +39,7 @@ func readArguments(call *seccomp.Call) (args arguments, err error) {
 		} else if err != nil {
 			return err
 		}
-		args.isSocket, args.inode = stat.Mode&unix.S_IFMT == unix.S_IFSOCK, 0
+		args = arguments{isSocket: stat.Mode&unix.S_IFMT == unix.S_IFSOCK}
 		if args.isSocket {
 			args.inode = stat.Ino
 		}
@@ -76,8 +77,8 @@ func readMemory(thread int, pointer uint64, size int) ([]byte, error) {
 	return data, nil
 }
 
-// asCaller runs do with the ids of a thread that root's command has moved to
-// another user. For an ordinary user they are its own.
+// asCaller runs do with the user and groups of a thread. They differ from
+// postern's only if postern is root and the command has switched to another user.
 func asCaller(thread int, do func() error) error {
 	if os.Geteuid() != 0 {
 		return do()
@@ -95,7 +96,10 @@ func asCaller(thread int, do func() error) error {
 			}
 		}
 	}
-	const effective, unchanged = 1, ^uintptr(0)
+	const (
+		effective = 1           // its place on the Uid and Gid lines
+		unchanged = ^uintptr(0) // -1 to setresuid
+	)
 	if len(ids["Uid"]) <= effective || len(ids["Gid"]) <= effective {
 		return unix.EACCES
 	}
@@ -105,7 +109,7 @@ func asCaller(thread int, do func() error) error {
 
 	result := make(chan error)
 	go func() {
-		runtime.LockOSThread() // and so the thread ends with the goroutine
+		runtime.LockOSThread() // never unlocked, so the thread and its ids end with this goroutine
 		// Raw calls change this thread alone.
 		groupsErr := unix.Setgroups(ids["Groups"])
 		_, _, gidErr := unix.RawSyscall(unix.SYS_SETRESGID, unchanged, uintptr(ids["Gid"][effective]), unchanged)
@@ -130,8 +134,12 @@ func hasSignal(thread int) bool {
 	return (masks["SigPnd"]|masks["ShdPnd"])&^masks["SigBlk"] != 0
 }
 
-// netNSOf names the network namespace of a /proc directory, or is "" if that is closed.
-func netNSOf(dir string) string {
-	name, _ := os.Readlink(dir + "/ns/net")
-	return name
+// netNSOf identifies the network namespace of a thread's directory in /proc.
+func netNSOf(dir string) (string, error) {
+	ns, err := netns.GetFromPath(dir + "/ns/net")
+	if err != nil {
+		return "", err
+	}
+	defer ns.Close()
+	return ns.UniqueId(), nil
 }

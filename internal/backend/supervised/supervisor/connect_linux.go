@@ -2,9 +2,7 @@ package supervisor
 
 import (
 	"errors"
-	"net"
 	"net/netip"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -73,9 +71,9 @@ func (sock *socket) connect(call *seccomp.Call, to netip.AddrPort) error {
 	}
 	err := connectFor(call, sock.fd, sock.sockaddr(to))
 	if errors.Is(err, unix.EINPROGRESS) {
-		// The state, without a second wait.
+		// If the handshake is over already, a second connect returns its result.
 		if info, infoErr := unix.GetsockoptTCPInfo(sock.fd, unix.SOL_TCP, unix.TCP_INFO); infoErr == nil && info.State != unix.BPF_TCP_SYN_SENT {
-			return connectAgain(sock.fd, sock.sockaddr(to))
+			return connectRetrying(sock.fd, sock.sockaddr(to))
 		}
 	}
 	return err
@@ -89,15 +87,15 @@ func begun(err error) bool { return errors.Is(err, unix.EINPROGRESS) || errors.I
 func connectFor(call *seccomp.Call, fd int, to unix.Sockaddr) error {
 	flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 	if flags&unix.O_NONBLOCK != 0 {
-		return connectAgain(fd, to)
+		return connectRetrying(fd, to)
 	}
 	if own, err := unix.GetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO); err != nil || own.Nano() != 0 {
-		return connectAgain(fd, to)
+		return connectRetrying(fd, to)
 	}
 	_ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, new(unix.NsecToTimeval(waitSlice.Nanoseconds())))
 	defer func() { _ = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &unix.Timeval{}) }()
 	for {
-		if err := connectAgain(fd, to); !errors.Is(err, unix.EINPROGRESS) && !errors.Is(err, unix.EALREADY) && !errors.Is(err, unix.EAGAIN) {
+		if err := connectRetrying(fd, to); !errors.Is(err, unix.EINPROGRESS) && !errors.Is(err, unix.EALREADY) && !errors.Is(err, unix.EAGAIN) {
 			return err
 		}
 		if !call.Waiting() || hasSignal(call.Thread()) {
@@ -106,85 +104,10 @@ func connectFor(call *seccomp.Call, fd int, to unix.Sockaddr) error {
 	}
 }
 
-// connectAgain repeats a connect that a signal to this process interrupted.
-func connectAgain(fd int, to unix.Sockaddr) (err error) {
+// connectRetrying repeats a connect that a signal to this process interrupted.
+func connectRetrying(fd int, to unix.Sockaddr) (err error) {
 	for err = unix.Connect(fd, to); errors.Is(err, unix.EINTR); {
 		err = unix.Connect(fd, to)
 	}
 	return err
-}
-
-// connectUDP serves resolvers that insist on datagrams. What the command holds
-// is a Unix socket that keeps message boundaries: it can send nowhere until it
-// is connected here, and then only to the proxy's resolver.
-func (s *Supervisor) connectUDP(sock *socket, address []byte) error {
-	to, err := sock.parseInet(address)
-	if err != nil {
-		return err
-	}
-	if to.Port() != dnsPort {
-		return s.refuseDatagram(to)
-	}
-	peer, err := pairWith(sock.fd)
-	if err != nil {
-		return err
-	}
-	defer peer.Close()
-	conn, err := net.FileConn(peer)
-	if err == nil {
-		s.Proxy.ServeLookups(conn)
-	}
-	return err
-}
-
-// refuseDatagram reports all but the addresses that glibc connects to only to
-// sort the answers of a lookup, and lookups themselves.
-func (s *Supervisor) refuseDatagram(to netip.AddrPort) error {
-	if to.IsValid() && to.Port() != dnsPort && !to.Addr().IsLoopback() && s.hosts[to.Addr()] == nil {
-		s.Proxy.RefuseDatagram(to)
-	}
-	return unix.EPERM
-}
-
-// sendTo is for a send that names an address.
-func (s *Supervisor) sendTo(call *seccomp.Call) {
-	if args, err := readArguments(call); err == nil {
-		if sock := s.sockets.acquire(args.inode); sock != nil {
-			to, _ := sock.parseInet(args.address)
-			if s.sockets.release(sock); sock.kind == udp {
-				call.Finish(s.refuseDatagram(to))
-				return
-			}
-		}
-	}
-	call.Continue()
-}
-
-// pairWith connects fd through a listener that exists only for this call.
-func pairWith(fd int) (*os.File, error) {
-	l, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(l)
-	if err := unix.Bind(l, &unix.SockaddrUnix{}); err != nil { // the kernel picks an abstract name
-		return nil, err
-	}
-	name, err := unix.Getsockname(l)
-	if err == nil {
-		err = unix.Listen(l, unix.SOMAXCONN)
-	}
-	if err == nil {
-		err = connectAgain(fd, name)
-	}
-	for err == nil {
-		var peer int
-		if peer, _, err = unix.Accept4(l, unix.SOCK_CLOEXEC); err == nil {
-			if cred, err := unix.GetsockoptUcred(peer, unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil && int(cred.Pid) == os.Getpid() {
-				return os.NewFile(uintptr(peer), "resolver"), nil
-			}
-			unix.Close(peer)
-		}
-	}
-	return nil, err
 }

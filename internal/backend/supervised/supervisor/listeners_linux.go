@@ -99,3 +99,25 @@ func readListeners(ports map[uint64]uint16, file string) error {
 	}
 	return lines.Err()
 }
+
+type unixListener struct {
+	inode uint64
+	name  string
+}
+
+func unixListeners() (found []unixListener) {
+	const (
+		flagsField = 3
+		inodeField = 6
+		listening  = "00010000"
+	)
+	listing, _ := os.ReadFile("/proc/net/unix")
+	for line := range strings.Lines(string(listing)) {
+		if f := strings.Fields(line); len(f) > inodeField && f[flagsField] == listening {
+			inode, _ := strconv.ParseUint(f[inodeField], 10, 64)
+			_, name, _ := strings.Cut(line[strings.Index(line, listening):], " "+f[inodeField]+" ")
+			found = append(found, unixListener{inode, strings.TrimSuffix(name, "\n")})
+		}
+	}
+	return found
+}

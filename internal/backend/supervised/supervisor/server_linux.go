@@ -15,7 +15,7 @@ import (
 // maxServers bounds the memory for listeners. Past it, those that have closed are forgotten.
 const maxServers = 4096
 
-// bind holds a TCP socket to loopback: "every address" becomes that one.
+// bind keeps a TCP socket on loopback: the wildcard address becomes the loopback address.
 func (s *Supervisor) bind(call *seccomp.Call, sock *socket, address []byte) error {
 	at, err := sock.parseInet(address)
 	if err != nil {
@@ -29,7 +29,8 @@ func (s *Supervisor) bind(call *seccomp.Call, sock *socket, address []byte) erro
 }
 
 func (s *Supervisor) bindTo(sock *socket, at netip.AddrPort) error {
-	addr, wildcard := at.Addr(), at.Addr().IsUnspecified()
+	addr := at.Addr()
+	wildcard := addr.IsUnspecified()
 	if wildcard {
 		// A socket for both families listens on IPv4, which clients of both can reach.
 		addr = loopback4
@@ -89,7 +90,10 @@ func (v *servers) add(inode uint64, s server) {
 		for _, u := range unixListeners() {
 			alive[u.inode] = 0
 		}
-		maps.DeleteFunc(v.byInode, func(inode uint64, _ server) bool { _, ok := alive[inode]; return !ok })
+		maps.DeleteFunc(v.byInode, func(inode uint64, _ server) bool {
+			_, ok := alive[inode]
+			return !ok
+		})
 	}
 	v.byInode[inode] = s
 }
@@ -110,9 +114,12 @@ func (v *servers) on(port uint16) (own []server, foreign bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for inode, p := range listeners {
-		if s, ok := v.byInode[inode]; p == port && ok {
+		if p != port {
+			continue
+		}
+		if s, ok := v.byInode[inode]; ok {
 			own = append(own, s)
-		} else if p == port {
+		} else {
 			foreign = true
 		}
 	}
@@ -122,7 +129,7 @@ func (v *servers) on(port uint16) (own []server, foreign bool) {
 // find returns where the command's server for an address really listens.
 func (v *servers) find(to netip.AddrPort, fromIPv6 bool) (netip.AddrPort, bool) {
 	v.mu.Lock()
-	ever := false
+	ever := false // the command has listened on this port; if not, the kernel need not be asked
 	for _, s := range v.byInode {
 		ever = ever || s.at.Port() == to.Port() && s.at.IsValid()
 	}
@@ -138,7 +145,9 @@ func (v *servers) find(to netip.AddrPort, fromIPv6 bool) (netip.AddrPort, bool) 
 		return to, true
 	}
 	for _, s := range own {
-		if s.wildcard && (s.at.Addr().Is4() == to.Addr().Is4() || s.ipv6 && s.at.Addr().Is4() && fromIPv6) {
+		sameFamily := s.at.Addr().Is4() == to.Addr().Is4()
+		dualStack := s.ipv6 && s.at.Addr().Is4()
+		if s.wildcard && (sameFamily || dualStack && fromIPv6) {
 			return s.at, true
 		}
 	}

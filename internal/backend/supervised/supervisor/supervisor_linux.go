@@ -3,13 +3,12 @@
 //
 // It makes each inet socket itself, tied to the loopback device, hands it in, and
 // keeps a duplicate. It connects that duplicate from its own copy of the address,
-// to the proxy or to a server of the command's. So no check can be outrun by a
-// thread that rewrites an address or swaps a descriptor: what the kernel is left
-// to do is harmless on any socket.
+// to the proxy or to a server of the command's. So a thread that rewrites an address or
+// swaps a descriptor after a check gains nothing: the calls that are passed back to
+// the kernel are harmless on any socket.
 package supervisor
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -38,22 +37,24 @@ type Options struct {
 type Supervisor struct {
 	Options
 	listener         *seccomp.Listener
-	divert4, divert6 netip.AddrPort // the proxy's listeners; divert6 may be zero
-	netNS            string
-	hosts            map[netip.Addr][]string
+	divert4, divert6 netip.AddrPort          // the proxy's listeners; divert6 may be zero
+	netNS            string                  // identifies postern's network namespace; empty if unknown
+	hosts            map[netip.Addr][]string // from /etc/hosts
 	sockets          table
 	servers          servers
 	memories         memories
-	guarded          sync.Map // the paths of the sockets whose removal has been reported
+	reported         sync.Map // the paths of the sockets whose removal has been reported
 
-	// connecting is held, for reading, from a connect until its intent is noted.
+	// The proxy may accept a connection before its intent is stored. So divert holds
+	// connecting for reading over both steps, and intentOf takes it to wait for them.
 	connecting sync.RWMutex
-	intents    sync.Map // by the connection's source
+	intents    sync.Map // diversion.Intent, by the connection's source address
 }
 
 // New opens the proxy's listeners on the host's loopback.
 func New(o Options) (*Supervisor, error) {
-	s := &Supervisor{Options: o, hosts: readHosts(), netNS: netNSOf("/proc/thread-self")}
+	s := &Supervisor{Options: o, hosts: readHosts()}
+	s.netNS, _ = netNSOf("/proc/thread-self") // a kernel may have no namespaces
 	s.sockets = table{root: o.Root, held: map[uint64]*socket{}, sweepAt: minSweep}
 	s.servers = servers{byInode: map[uint64]server{}}
 	s.memories = memories{opened: map[int]*os.File{}}
@@ -81,27 +82,31 @@ func (s *Supervisor) Serve(f *os.File) (err error) {
 	if s.listener, err = seccomp.NewListener(f); err != nil {
 		return err
 	}
-	go func() {
-		defer s.listener.Close() // calls must fail, not wait for nobody
-		for {
-			call, err := s.listener.Receive()
-			if err != nil {
-				return
-			}
-			switch call.Number() {
-			case unix.SYS_SOCKET:
-				s.socket(call)
-			case unix.SYS_SENDTO:
-				go s.sendTo(call)
-			case unix.SYS_PRCTL:
-				s.memories.open(call.Thread())
-				call.Continue()
-			default:
-				go s.answer(call) // a connect may block
-			}
-		}
-	}()
+	go s.dispatch()
 	return nil
+}
+
+// dispatch runs until Close, or until no process has the filter any more. Each
+// goroutine that it starts ends when its one call is answered or abandoned.
+func (s *Supervisor) dispatch() {
+	defer s.listener.Close() // or later calls would wait for ever
+	for {
+		call, err := s.listener.Receive()
+		if err != nil {
+			return
+		}
+		switch call.Number() {
+		case unix.SYS_SOCKET:
+			s.socket(call)
+		case unix.SYS_SENDTO:
+			go s.sendTo(call)
+		case unix.SYS_PRCTL:
+			s.memories.open(call.Thread())
+			call.Continue()
+		default:
+			go s.answer(call) // a connect may block
+		}
+	}
 }
 
 // Close fails all further calls, and lets go of the command's sockets.
@@ -113,6 +118,8 @@ func (s *Supervisor) Close() {
 	s.memories.close()
 }
 
+// intentOf tells the proxy, once, where a connection that it accepted was meant to
+// go. It is false for a connection that the command did not make.
 func (s *Supervisor) intentOf(conn *net.TCPConn) (proxy.Intent, bool) {
 	source := unmapped(conn.RemoteAddr().(*net.TCPAddr).AddrPort())
 	intent, ok := s.intents.LoadAndDelete(source)
@@ -125,130 +132,4 @@ func (s *Supervisor) intentOf(conn *net.TCPConn) (proxy.Intent, bool) {
 		return proxy.Intent{}, false
 	}
 	return intent.(proxy.Intent), true
-}
-
-// answer handles connect, bind, listen and removals.
-func (s *Supervisor) answer(call *seccomp.Call) {
-	if pointer, ok := removedPath(call); ok {
-		s.guardRemoval(call, pointer)
-		return
-	}
-	args, err := readArguments(call)
-	if err != nil {
-		s.answerBlind(call, err)
-		return
-	}
-	if call.Number() == unix.SYS_BIND && familyOf(args.address) == unix.AF_UNIX && s.ConnectsUnix {
-		s.sockets.sweep() // a duplicate may still hold the name
-	}
-	sock := s.sockets.acquire(args.inode)
-	if sock == nil {
-		s.answerUnheld(call, args)
-		return
-	}
-	if call.Number() == unix.SYS_CONNECT {
-		s.finishConnect(call, sock, func() error {
-			switch sock.kind {
-			case tcp:
-				return s.connectTCP(call, sock, args.address)
-			case udp:
-				return s.connectUDP(sock, args.address)
-			default:
-				return s.connectUnix(call, sock, args.address)
-			}
-		})
-		return
-	}
-	s.bindOrListen(call, sock, args.address)
-}
-
-// bindOrListen releases sock before it answers, since the caller may close its
-// own descriptor at once and expect the port to be free.
-func (s *Supervisor) bindOrListen(call *seccomp.Call, sock *socket, address []byte) {
-	var err error
-	switch bind := call.Number() == unix.SYS_BIND; {
-	case sock.kind == unixStream:
-		if !bind {
-			s.servers.add(sock.inode, server{})
-			sock.done = true
-		}
-		s.sockets.release(sock)
-		call.Continue()
-		return
-	case sock.kind == udp:
-		err = unix.EPERM
-	case bind:
-		err = s.bind(call, sock, address)
-	default:
-		err = s.listen(sock, call.Int(1))
-	}
-	s.sockets.release(sock)
-	call.Finish(err)
-}
-
-// finishConnect releases sock. It keeps a success that a signal kept from the
-// caller, for when the call is restarted.
-func (s *Supervisor) finishConnect(call *seccomp.Call, sock *socket, connect func() error) {
-	defer s.sockets.release(sock)
-	var err error
-	if !sock.connected {
-		err = connect()
-	}
-	sock.connected = err == nil || begun(err) && sock.kind == tcp
-	if sock.done = call.Finish(err) && sock.connected; !sock.done {
-		s.sockets.sweepSoon()
-	}
-}
-
-// answerUnheld is for a socket that is in use already, or that the kernel made.
-func (s *Supervisor) answerUnheld(call *seccomp.Call, args arguments) {
-	family := familyOf(args.address)
-	inet := family == unix.AF_INET || family == unix.AF_INET6
-	switch connect := call.Number() == unix.SYS_CONNECT; {
-	case !args.isSocket:
-		call.Finish(unix.ENOTSOCK)
-	case inet && connect:
-		call.Finish(unix.EISCONN)
-	case inet:
-		call.Finish(unix.EINVAL)
-	case !connect || !s.ConnectsUnix:
-		call.Continue()
-	case family == unix.AF_NETLINK:
-		call.Finish(nil) // the kernel is the peer in any case
-	default:
-		call.Finish(unix.EISCONN)
-	}
-}
-
-// answerBlind is for a caller whose memory is closed to this process, as after
-// it has dropped root. If it connects the socket that it made last, the best
-// guess is the address in its proxy variables, where the gate decides as ever.
-func (s *Supervisor) answerBlind(call *seccomp.Call, err error) {
-	if !errors.Is(err, unix.EACCES) {
-		s.sockets.sweepSoon()
-		call.Finish(err)
-		return
-	}
-	connect := call.Number() == unix.SYS_CONNECT
-	sock := s.sockets.acquireMadeBy(call.Thread(), call.Int(0))
-	switch {
-	case sock == nil && (!connect || !s.ConnectsUnix):
-		call.Continue()
-	case sock == nil:
-		call.Finish(unix.EACCES)
-	case sock.kind == unixStream && !connect:
-		s.bindOrListen(call, sock, nil)
-	case sock.kind == tcp && connect && call.Int(2) == sock.addressSize():
-		s.finishConnect(call, sock, func() error { return s.divert(call, sock, proxy.Intent{To: s.divert4, Door: true}) })
-	default:
-		// The number may be another socket's by now, and this one closed.
-		sock.done = sock.kind == tcp && !s.ConnectsUnix && call.Int(2) != sock.addressSize()
-		stale := sock.done
-		s.sockets.release(sock)
-		if stale {
-			call.Continue()
-		} else {
-			call.Finish(unix.EACCES)
-		}
-	}
 }

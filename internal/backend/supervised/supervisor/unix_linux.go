@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"bytes"
-	"os"
 	"strconv"
 	"strings"
 
@@ -17,8 +16,8 @@ func (s *Supervisor) connectUnix(call *seccomp.Call, sock *socket, address []byt
 	if familyOf(address) != unix.AF_UNIX || len(address) < 3 {
 		return unix.EINVAL
 	}
-	// A name, which the kernel picks unless it has one, tells postern's control
-	// sockets that this peer is confined, though its credentials are postern's.
+	// The connection will carry postern's credentials, so the socket is given a name:
+	// postern's control sockets refuse any peer that has one. The kernel picks it.
 	if err := unix.Bind(sock.fd, &unix.SockaddrUnix{}); err != nil { // it succeeds on one that has a name
 		return err
 	}
@@ -31,12 +30,7 @@ func (s *Supervisor) connectUnix(call *seccomp.Call, sock *socket, address []byt
 	}
 
 	name, _, _ = bytes.Cut(name, []byte{0})
-	start, path := "/cwd", string(name)
-	if own, ok := strings.CutPrefix(path, "/proc/self/"); ok {
-		start, path = "", own
-	} else if name[0] == '/' {
-		start, path = "/root", "."+path
-	}
+	start, path := splitStart(string(name))
 	// The start is opened with this process's rights if need be, the rest with the caller's.
 	var dir int
 	openStart := func() (err error) {
@@ -62,34 +56,29 @@ func (s *Supervisor) connectUnix(call *seccomp.Call, sock *socket, address []byt
 	})
 }
 
-// ownsAbstract reports whether the command is who listens on an abstract name.
+// splitStart returns where a thread's path starts, as a suffix for the thread's
+// directory in /proc, and the rest of the path from there.
+func splitStart(path string) (start, rest string) {
+	if own, ok := strings.CutPrefix(path, "/proc/self/"); ok {
+		return "", own
+	}
+	if strings.HasPrefix(path, "/") {
+		return "/root", "." + path
+	}
+	return "/cwd", path
+}
+
+// ownsAbstract reports whether it is the command that listens on an abstract name.
 // The listing shows NUL as @, so every name that looks the same must be its own.
 func (s *Supervisor) ownsAbstract(name []byte) (owns bool) {
 	shown := strings.ReplaceAll(string(name), "\x00", "@")
 	for _, l := range unixListeners() {
 		if l.name == shown {
-			if owns = s.servers.has(l.inode); !owns {
+			if !s.servers.has(l.inode) {
 				return false
 			}
+			owns = true
 		}
 	}
 	return owns
-}
-
-type unixListener struct {
-	inode uint64
-	name  string
-}
-
-func unixListeners() (found []unixListener) {
-	const flagsField, inodeField, listening = 3, 6, "00010000"
-	listing, _ := os.ReadFile("/proc/net/unix")
-	for line := range strings.Lines(string(listing)) {
-		if f := strings.Fields(line); len(f) > inodeField && f[flagsField] == listening {
-			inode, _ := strconv.ParseUint(f[inodeField], 10, 64)
-			_, name, _ := strings.Cut(line[strings.Index(line, listening):], " "+f[inodeField]+" ")
-			found = append(found, unixListener{inode, strings.TrimSuffix(name, "\n")})
-		}
-	}
-	return found
 }
