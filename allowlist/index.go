@@ -193,7 +193,7 @@ func (x *index) forAddr(addr netip.Addr, minBits int, withAny bool) iter.Seq[ent
 // onPort returns the first rule that covers port, or nil.
 func onPort(entries iter.Seq[entry], port uint16) *record {
 	for e := range entries {
-		if e.ports.lo <= port && port <= e.ports.hi {
+		if e.ports.contains(port) {
 			return e.rule
 		}
 	}

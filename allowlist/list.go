@@ -75,7 +75,8 @@ func New(o Options) *List {
 func (l *List) Decide(d Dest) Decision {
 	decision := l.decide(d)
 	if l.unlisted && decision.Reason == NoRule {
-		decision.Allowed, decision.Unlisted = true, true
+		decision.Allowed = true
+		decision.Unlisted = true
 	}
 	return decision
 }
@@ -150,7 +151,8 @@ func (l *List) DecideOpening(d, stated Dest) Decision {
 	if stated != d && l.Inspects(stated) && (!stated.Loopback() || !d.Loopback() || !l.Inspects(d)) {
 		return Decision{Reason: reasonUninspected}
 	}
-	if byAddress := outer.Rule.kind == kindPrefix || outer.Rule.kind == kindLocalhost || outer.Unlisted && d.addr.IsValid(); !byAddress {
+	byAddress := outer.Rule.kind == kindPrefix || outer.Rule.kind == kindLocalhost || outer.Unlisted && d.addr.IsValid()
+	if !byAddress {
 		return l.Decide(stated)
 	}
 	if r := l.denies(stated); r != nil {

@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 )
 
-// A decoded path holds no control character, so these can stand in it.
+// These mark places in a decoded path, which holds no control character of its own.
 const (
 	encodedSlash = "\x00" // %2f, where that does not divide segments
 	star         = '\x01'
@@ -40,7 +40,7 @@ func readPath(raw string, wildcards bool) (r readings, err error) {
 	r.strict[1] = strings.ReplaceAll(r.strict[0], encodedSlash, "/")
 	r.strict[2] = eachSegment(r.strict[1], withoutParameters)
 
-	twice := r.strict[1]
+	twice := r.strict[1] // as an origin that decodes twice reads it
 	if decoded, err := url.PathUnescape(twice); err == nil {
 		twice = decoded
 	}

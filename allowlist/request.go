@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/postern/postern/internal/policy/ruletext"
 )
 
 const reasonUninspected Reason = "its requests must be inspected, so it cannot be reached through another host"
@@ -22,21 +24,16 @@ func (r *parsedRule) cutRequest(text string) (string, error) {
 	var methods []string
 	if strings.ContainsFunc(text, unicode.IsSpace) {
 		first, rest, _ := strings.Cut(strings.Join(strings.Fields(text), " "), " ")
-		methods, text = strings.Split(first, "|"), rest
-		if strings.Contains(rest, " ") || slices.ContainsFunc(methods, func(m string) bool { return !isMethod(m) }) {
+		methods = strings.Split(first, "|")
+		text = rest
+		if strings.Contains(rest, " ") || slices.ContainsFunc(methods, func(m string) bool { return !ruletext.IsMethod(m) }) {
 			return "", errors.New("a space follows only methods, in capitals, as in GET|HEAD example.com/path")
 		}
 	}
-	start := 0
-	if i := strings.Index(text, "://"); i >= 0 {
-		start = i + len("://")
-	}
-	host, path := text, ""
-	if i := strings.IndexByte(text[start:], '/'); i >= 0 {
-		host, path = text[:start+i], text[start+i:]
-	}
+	host, path := ruletext.CutPath(text)
+	bareHost := ruletext.WithoutScheme(host)
 	switch {
-	case methods == nil && (path == "" || path == "/" && start > 0 || isPrefixLength(host[start:], path)):
+	case methods == nil && (path == "" || path == "/" && bareHost != host || isPrefixLength(bareHost, path)):
 		return text, nil
 	case methods == nil && path == "/":
 		return "", fmt.Errorf("for the whole host write %q; for its front page, name the methods", host)
@@ -52,10 +49,6 @@ func (r *parsedRule) cutRequest(text string) (string, error) {
 func (r parsedRule) pattern() *requestPattern {
 	path, _ := readPath(r.path, true)
 	return &requestPattern{r.methods, path}
-}
-
-func isMethod(word string) bool {
-	return word != "" && strings.Trim(word, "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == ""
 }
 
 // isPrefixLength reports whether what follows an address is meant as in 10.0.0.0/8.
@@ -83,7 +76,8 @@ func (r *parsedRule) checkRequest() error {
 // for a range or *. inspected says that it has methods or a path.
 func (r Rule) Host() (host string, inspected bool) {
 	p := r.parsed()
-	switch host = p.name; {
+	host = p.name
+	switch {
 	case p.kind == kindLocalhost:
 		host = "localhost"
 	case p.kind == kindPrefix && p.prefix.IsSingleIP():
@@ -92,7 +86,7 @@ func (r Rule) Host() (host string, inspected bool) {
 	return host, p.path != ""
 }
 
-// requestRules exists only in a list that has any.
+// requestRules indexes the rules that have methods or a path. A list with none has a nil one.
 type requestRules struct {
 	allow, deny index
 	whole       *List // the list without them
@@ -110,7 +104,7 @@ func newRequestRules(l *List) *requestRules {
 	}
 }
 
-// on yields the rules for d. The spellings of this host count as one.
+// on yields the rules for d. localhost, 127.0.0.1 and ::1 count as one host.
 func (x *index) on(d Dest) iter.Seq[*record] {
 	return func(yield func(*record) bool) {
 		sources := []iter.Seq[entry]{x.forName(d.name)}
@@ -122,7 +116,7 @@ func (x *index) on(d Dest) iter.Seq[*record] {
 		}
 		for _, entries := range sources {
 			for e := range entries {
-				if e.ports.lo <= d.port && d.port <= e.ports.hi && !yield(e.rule) {
+				if e.ports.contains(d.port) && !yield(e.rule) {
 					return
 				}
 			}
@@ -140,8 +134,8 @@ func (x *index) has(d Dest) bool {
 // Inspects reports whether the answer for d depends on each request. An allowed
 // connection to d may then carry only what [List.DecideRequest] allows.
 func (l *List) Inspects(d Dest) bool {
-	q := l.requests
-	return q != nil && (q.deny.has(d) || q.allow.has(d) && !q.whole.Decide(d).Allowed)
+	rules := l.requests
+	return rules != nil && (rules.deny.has(d) || rules.allow.has(d) && !rules.whole.Decide(d).Allowed)
 }
 
 // DecideRequest answers for one HTTP request. path is as it was sent, without the query.
@@ -150,20 +144,20 @@ func (l *List) DecideRequest(d Dest, method, path string) Decision {
 	if !decision.Allowed || !l.Inspects(d) {
 		return decision
 	}
-	q := l.requests
+	rules := l.requests
 	read, err := readPath(path, false)
 	if err != nil {
 		return Decision{Reason: Reason("ambiguous request: " + err.Error())}
 	}
-	for r := range q.deny.on(d) {
+	for r := range rules.deny.on(d) {
 		if p := r.requestPattern(); (p.methods == nil || slices.Contains(p.methods, strings.ToUpper(method))) && p.path.denies(&read) {
 			return denyBy(r)
 		}
 	}
-	if whole := q.whole.Decide(d); whole.Allowed {
+	if whole := rules.whole.Decide(d); whole.Allowed {
 		return whole
 	}
-	for r := range q.allow.on(d) {
+	for r := range rules.allow.on(d) {
 		if p := r.requestPattern(); (p.methods == nil || slices.Contains(p.methods, method)) && p.path.allows(&read) {
 			return allowBy(r)
 		}
@@ -177,7 +171,7 @@ func (l *List) DecideRequest(d Dest, method, path string) Decision {
 // requestRuleFor returns a rule for just this request, safe in a list and between
 // quotes, or "" if no rule can name its method.
 func requestRuleFor(d Dest, method, path string) string {
-	if !isMethod(method) {
+	if !ruletext.IsMethod(method) {
 		return ""
 	}
 	var rule strings.Builder
@@ -188,7 +182,7 @@ func requestRuleFor(d Dest, method, path string) string {
 		rule.WriteString(ruleFor(d))
 	}
 	for _, c := range []byte(path) {
-		if c < 0x80 && (c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z' || strings.IndexByte("/%@-._~+=:", c) >= 0) {
+		if '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || strings.IndexByte("/%@-._~+=:", c) >= 0 {
 			rule.WriteByte(c)
 		} else {
 			fmt.Fprintf(&rule, "%%%02X", c)

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+
+	"github.com/postern/postern/internal/policy/ruletext"
 )
 
 type kind uint8
@@ -24,6 +26,8 @@ const (
 
 // portRange is inclusive. The zero value means that the rule gave no port.
 type portRange struct{ lo, hi uint16 }
+
+func (p portRange) contains(port uint16) bool { return p.lo <= port && port <= p.hi }
 
 var (
 	allPorts  = portRange{1, 65535}
@@ -79,10 +83,7 @@ func (r Rule) parsed() (p parsedRule) {
 
 // hasLogin tells an @ before the host from one in a path.
 func hasLogin(text string) bool {
-	if _, rest, ok := strings.Cut(text, "://"); ok {
-		text = rest
-	}
-	authority, _, _ := strings.Cut(text, "/")
+	authority, _, _ := strings.Cut(ruletext.WithoutScheme(text), "/")
 	return strings.Contains(authority, "@")
 }
 
@@ -185,11 +186,15 @@ func (r *parsedRule) parseHost(host string) error {
 	r.kind = kindExact
 	switch first, rest, hasRest := strings.Cut(host, "."); {
 	case first == "*":
-		r.kind, host = kindBelow, rest
+		r.kind = kindBelow
+		host = rest
 	case first == "" && hasRest:
-		r.kind, host = kindDomain, rest
+		r.kind = kindDomain
+		host = rest
 	case strings.Contains(first, "*"):
-		r.kind, r.glob, host = kindGlob, strings.ToLower(first), rest
+		r.kind = kindGlob
+		r.glob = strings.ToLower(first)
+		host = rest
 		if !isASCII(first) || strings.Contains(first, "**") || checkName(strings.ReplaceAll(r.glob, "*", "x")) != nil {
 			return errors.New("a label with * holds single stars, ASCII letters, digits, - and _")
 		}
@@ -207,7 +212,8 @@ func (r *parsedRule) parseHost(host string) error {
 	case addr.IsValid() && r.kind != kindExact:
 		return errors.New("a range of addresses is written 203.0.113.0/24")
 	case addr.IsValid():
-		r.kind, r.prefix = kindPrefix, single(addr)
+		r.kind = kindPrefix
+		r.prefix = single(addr)
 	case isLocalhost(name):
 		r.kind = kindLocalhost
 	default:
@@ -233,7 +239,8 @@ func (r *parsedRule) parsePrefix(text string) error {
 	if !addr.IsValid() {
 		return errors.New("a prefix length follows an address")
 	}
-	r.kind, r.prefix = kindPrefix, single(addr)
+	r.kind = kindPrefix
+	r.prefix = single(addr)
 	if !hasBits {
 		return nil
 	}

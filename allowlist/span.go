@@ -12,7 +12,7 @@ type Span struct {
 	Prefix      netip.Prefix
 	First, Last uint16 // ports, inclusive
 	Allowed     bool
-	Rule        Rule // zero if no one rule stands behind it, as for the address guard
+	Rule        Rule // zero if the span comes from no single rule, as the address guard's do
 }
 
 // maxAddressSpans is the longest table that Addresses spells out.

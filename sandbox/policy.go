@@ -8,7 +8,7 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/inspect"
-	"github.com/postern/postern/internal/policy/hostaddr"
+	"github.com/postern/postern/internal/policy"
 )
 
 // maxKernelSpans bounds the rules that become listeners and firewall entries.
@@ -24,15 +24,8 @@ type parsedPolicy struct {
 
 // with returns a copy of p that also holds rules which are parsed already.
 func (p Policy) with(allow, deny []allowlist.Rule) Policy {
-	join := func(texts []string, rules []allowlist.Rule) []string {
-		texts = slices.Grow(slices.Clone(texts), len(rules))
-		for _, rule := range rules {
-			texts = append(texts, rule.String())
-		}
-		return texts
-	}
-	p.Allow = join(p.Allow, allow)
-	p.Deny = join(p.Deny, deny)
+	p.Allow = policy.AppendTexts(slices.Clone(p.Allow), allow)
+	p.Deny = policy.AppendTexts(slices.Clone(p.Deny), deny)
 	return p
 }
 
@@ -51,8 +44,8 @@ func parsePolicy(p Policy, allow, deny []allowlist.Rule, asks bool) (_ *parsedPo
 		return nil, err
 	}
 	parsed.inspected = inspect.Hosts(allow, deny)
-	parsed.rules = allowlist.New(allowlist.Options{
-		Allow: allow, Deny: deny, AllowPrivate: p.AllowPrivate, Unlisted: parsed.unlisted, Own: hostaddr.Own,
+	parsed.rules = policy.NewList(allowlist.Options{
+		Allow: allow, Deny: deny, AllowPrivate: p.AllowPrivate, Unlisted: parsed.unlisted,
 	})
 	if spans := parsed.rules.KernelSpans(); spans > maxKernelSpans {
 		return nil, fmt.Errorf("the rules for loopback and datagrams need %d entries in the kernel, and the limit is %d; join them into ranges", spans, maxKernelSpans)
@@ -61,15 +54,13 @@ func parsePolicy(p Policy, allow, deny []allowlist.Rule, asks bool) (_ *parsedPo
 }
 
 // parseRules returns the texts as rules, followed by more.
-func parseRules(texts []string, more []allowlist.Rule) (rules []allowlist.Rule, err error) {
+func parseRules(texts []string, more []allowlist.Rule) ([]allowlist.Rule, error) {
 	if len(texts) == 0 {
 		return more, nil
 	}
-	rules = make([]allowlist.Rule, len(texts), len(texts)+len(more))
-	for i, text := range texts {
-		if rules[i], err = allowlist.ParseRule(text); err != nil {
-			return nil, err
-		}
+	rules, err := policy.Parse(texts)
+	if err != nil {
+		return nil, err
 	}
 	return append(rules, more...), nil
 }

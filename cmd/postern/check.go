@@ -13,7 +13,7 @@ import (
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/event"
-	"github.com/postern/postern/internal/policy/hostaddr"
+	"github.com/postern/postern/internal/policy/ruletext"
 )
 
 func checkCommand() *cobra.Command {
@@ -33,17 +33,14 @@ The exit status is 0 if all are allowed, and 1 otherwise.`,
 	return cmd
 }
 
-func newList(cfg *config.Config) *allowlist.List {
-	return allowlist.New(allowlist.Options{Allow: cfg.Allow, Deny: cfg.Deny, AllowPrivate: cfg.AllowPrivate, Unlisted: cfg.Audit, Own: hostaddr.Own})
-}
-
 func check(cmd *cobra.Command, args []string) error {
 	cfg, err := config.Load(cmd.Flags(), os.Environ())
 	if err != nil {
 		return err
 	}
 	cfg.Audit = false // the question is what the rules say
-	list, code := newList(cfg), exitCode(0)
+	list := cfg.List()
+	code := exitCode(0)
 	for _, arg := range args {
 		shown, decision := decide(list, arg)
 		if decision.Allowed {
@@ -67,7 +64,8 @@ func decide(list *allowlist.List, arg string) (shown string, decision allowlist.
 	case udp:
 		return "udp://" + dest.String(), list.DecideDatagram(dest)
 	case method != "" || path != "" && list.Inspects(dest):
-		method, path = cmp.Or(method, "GET"), cmp.Or(path, "/")
+		method = cmp.Or(method, "GET")
+		path = cmp.Or(path, "/")
 		return method + " " + dest.String() + path, list.DecideRequest(dest, method, path)
 	case list.Inspects(dest) && list.Decide(dest).Allowed:
 		return dest.String() + " for some requests only", list.Decide(dest)
@@ -77,19 +75,13 @@ func decide(list *allowlist.List, arg string) (shown string, decision allowlist.
 
 // splitRequest takes "[METHOD ]TARGET[/PATH]" apart. The path stays as it would be sent.
 func splitRequest(arg string) (method, target, path string) {
-	if words := strings.Fields(arg); len(words) == 2 && strings.Trim(words[0], "ABCDEFGHIJKLMNOPQRSTUVWXYZ") == "" {
+	if words := strings.Fields(arg); len(words) == 2 && ruletext.IsMethod(words[0]) {
 		method, arg = words[0], words[1]
 	}
 	arg, _, _ = strings.Cut(arg, "#")
 	arg, _, _ = strings.Cut(arg, "?")
-	start := 0
-	if i := strings.Index(arg, "://"); i >= 0 {
-		start = i + len("://")
-	}
-	if i := strings.IndexByte(arg[start:], '/'); i >= 0 {
-		return method, arg[:start+i], arg[start+i:]
-	}
-	return method, arg, ""
+	target, path = ruletext.CutPath(arg)
+	return method, target, path
 }
 
 // hostPortOf completes the short forms of a destination, and leaves what it
@@ -98,7 +90,9 @@ func hostPortOf(arg string) (hostport string, udp bool) {
 	port := "443"
 	if u, err := url.Parse(arg); err == nil && strings.Contains(arg, "://") {
 		known := map[string]string{"http": "80", "ws": "80", "https": "443", "wss": "443", "ssh": "22"}
-		arg, port, udp = u.Host, known[u.Scheme], u.Scheme == "udp"
+		arg = u.Host
+		port = known[u.Scheme]
+		udp = u.Scheme == "udp"
 	}
 	switch {
 	case !strings.Contains(arg, ":") || strings.HasSuffix(arg, "]"):

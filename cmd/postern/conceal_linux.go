@@ -24,14 +24,15 @@ var shownArgs [][]byte
 // this process. Without a PID namespace the command could read them there, as
 // anyone with ps could.
 func concealCredentials() {
-	isUpstream, isOurs := false, true
+	isUpstream := false // the argument follows --upstream
+	isOurs := true      // it comes before --
 	for i, arg := range os.Args {
 		isOurs = isOurs && arg != "--"
-		// The runtime's strings are the kernel's bytes.
+		// arg points into the memory that /proc shows, so os.Args needs a copy.
 		os.Args[i] = strings.Clone(arg)
 		shownArgs = append(shownArgs, unsafe.Slice(unsafe.StringData(arg), len(arg)))
 		if isOurs && (isUpstream || strings.HasPrefix(arg, "--upstream=")) {
-			blank(shownArgs[i])
+			blankLogin(shownArgs[i])
 		}
 		isUpstream = arg == "--upstream"
 	}
@@ -106,8 +107,8 @@ func concealInEnviron(isSecret func(name, value string) bool) {
 	}
 }
 
-// blank overwrites all between a setting's name and its last @.
-func blank(setting []byte) {
+// blankLogin overwrites all between a setting's name and its last @.
+func blankLogin(setting []byte) {
 	end := bytes.LastIndexByte(setting, '@')
 	start := 0
 	if name, _, ok := bytes.Cut(setting, []byte("=")); ok && !bytes.ContainsAny(name, ":@") {

@@ -21,7 +21,8 @@ func openControl(cfg *config.Config, c *sandbox.Cmd, journal *event.Journal) (*c
 	}
 	server := control.NewServer(c, journal)
 	if cfg.Ask {
-		c.Ask, c.AskTimeout = server.Ask, cfg.AskTimeout
+		c.Ask = server.Ask
+		c.AskTimeout = cfg.AskTimeout
 	}
 	if err := openChannels(server, cfg); err != nil {
 		server.Close()

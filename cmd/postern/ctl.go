@@ -46,7 +46,8 @@ func ctlRequest(args []string) (r control.Request, err error) {
 	if len(args) < 2 {
 		return r, errors.New("name the socket and what to do")
 	}
-	switch r.Op = control.Op(args[1]); r.Op {
+	r.Op = control.Op(args[1])
+	switch r.Op {
 	case control.OpAllow, control.OpDeny:
 		if len(args) == 2 {
 			return r, fmt.Errorf("%s needs a rule", r.Op)
@@ -88,7 +89,7 @@ func ctl(path string, request control.Request, asJSON bool) error {
 	return err
 }
 
-// sendAnswers ends with stdin, and the watch goes on without it.
+// sendAnswers sends what the user types. It ends with stdin or with the process.
 func sendAnswers(client *control.Client) {
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		if strings.TrimSpace(lines.Text()) == "" {

@@ -17,7 +17,8 @@ import (
 	"github.com/postern/postern/internal/upstream"
 )
 
-// landlockFlag makes doctor the expendable process that asks the kernel about Landlock.
+// landlockFlag makes doctor only print the Landlock ABI. That needs a process of its
+// own, since an outer seccomp filter may kill the one that asks.
 const landlockFlag = "print-landlock-abi"
 
 func doctorCommand() *cobra.Command {
@@ -31,7 +32,8 @@ The exit status is 0 if an enforcing mode works here, and 1 otherwise.`,
 		DisableFlagsInUseLine: true,
 		RunE:                  examine,
 	}
-	flags, ofRun := cmd.Flags(), pflag.NewFlagSet("run", pflag.ContinueOnError)
+	flags := cmd.Flags()
+	ofRun := pflag.NewFlagSet("run", pflag.ContinueOnError)
 	config.AddFlags(ofRun, config.Run)
 	ofRun.VisitAll(func(f *pflag.Flag) {
 		if f.Name == "config" || f.Name == "setup-timeout" || strings.HasPrefix(f.Name, "upstream") {
@@ -60,7 +62,7 @@ func examine(cmd *cobra.Command, _ []string) error {
 	}
 
 	proxies := make(chan []doctor.Proxy, 1)
-	go func() { proxies <- probeProxies(cmd.Context(), cfg) }()
+	go func() { proxies <- probeProxies(cmd.Context(), cfg) }() // ends at its timeout, and is waited for below
 	report := doctor.Examine(cmd.Context(), doctor.Options{
 		Trial: []string{self, "version"}, AskLandlock: []string{self, "doctor", "--" + landlockFlag},
 		Deadline: time.Now().Add(cfg.SetupTimeout), Configured: cfg.Mode,

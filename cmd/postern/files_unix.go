@@ -41,7 +41,8 @@ func releaseFiles(inherited []*os.File) {
 		f.Close()
 	}
 	if null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
-		_, _ = unix.Dup2(null, 0), unix.Dup2(null, 1)
+		_ = unix.Dup2(null, 0)
+		_ = unix.Dup2(null, 1)
 		unix.Close(null)
 	}
 }

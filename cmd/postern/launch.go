@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/control"
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/textfile"
 	"github.com/postern/postern/sandbox"
 )
 
@@ -36,13 +36,14 @@ func newLaunch(ctx context.Context, cfg *config.Config, args []string) (*launch,
 		options.Log = log
 	}
 	l.journal = event.NewJournal(options)
-	l.cmd = newSandbox(event.WithJournal(ctx, l.journal), cfg, args) // now that the log exists
+	l.cmd = newSandbox(event.WithJournal(ctx, l.journal), cfg, args) // after OpenLog: a profile protects the log only if it exists
 	return l, nil
 }
 
 // run starts the command and waits for it.
 func (l *launch) run() (result sandbox.Result, err error) {
-	if l.control, err = openControl(l.cfg, l.cmd, l.journal); err != nil {
+	l.control, err = openControl(l.cfg, l.cmd, l.journal)
+	if err != nil {
 		return result, err
 	}
 	l.cmd.ExtraFiles = inheritedFiles() // the control descriptor is no longer among them
@@ -63,7 +64,7 @@ func (l *launch) run() (result sandbox.Result, err error) {
 	if l.control != nil {
 		l.control.Started()
 	}
-	// Every stream is a file and the context never ends, so an error is the status.
+	// Every stream is a file and the context never ends, so an error can only repeat the exit status.
 	result, _ = l.cmd.Wait()
 	return result, nil
 }
@@ -136,7 +137,7 @@ func fileRules(cfg *config.Config) sandbox.Files {
 	if profile := sandbox.Profile(cfg.Profile); profile != sandbox.Permissive {
 		f.Profile = profile
 		for _, path := range append(slices.Clip(cfg.Files), cfg.Log, cfg.UpstreamCredentials, cfg.UpstreamCA) {
-			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !slices.Contains([]string{"/dev", "/dev/fd", "/proc/self/fd"}, filepath.Dir(path)) {
+			if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !textfile.NamesStream(path) {
 				f.DenyWrite = append(f.DenyWrite, path)
 			}
 		}

@@ -52,7 +52,8 @@ func learnList(cmd *cobra.Command, path string, args []string) error {
 		return fmt.Errorf("%s: %w", path, config.ErrTooManyRules)
 	}
 	hasOtherRules := len(cfg.Allow) > 0
-	cfg.Audit, cfg.Allow = true, append(cfg.Allow, file.Rules...)
+	cfg.Audit = true
+	cfg.Allow = append(cfg.Allow, file.Rules...)
 
 	if len(args) == 0 {
 		return errNoCommand(cmd)
@@ -72,7 +73,8 @@ func learnFrom(l *launch, file *learn.File, path string, hasOtherRules bool) err
 	if err != nil {
 		return err
 	}
-	lesson, edited := recorder.Lesson(), file.Edited()
+	lesson := recorder.Lesson()
+	edited := file.Edited()
 	if err := file.Save(lesson); err != nil {
 		for _, rule := range lesson.Rules {
 			err = fmt.Errorf("%w\nlearned: %s", err, rule.Text)

@@ -27,14 +27,20 @@ that may reach it can send secrets there.`,
 	}
 }
 
+func uploadsMark(uploads bool) string {
+	if uploads {
+		return " [uploads]"
+	}
+	return ""
+}
+
 func showPresets(_ *cobra.Command, args []string) error {
 	const legend = "[uploads] accepts uploads from anyone with an account: a way out for secrets"
-	mark := map[bool]string{true: " [uploads]"}
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	var lines []string
 	if len(args) == 0 {
 		for _, p := range presets.All() {
-			lines = append(lines, p.Name+"\t"+p.Summary+mark[p.Uploads()])
+			lines = append(lines, p.Name+"\t"+p.Summary+uploadsMark(p.Uploads()))
 		}
 		lines = append(lines, "", legend)
 	} else {
@@ -53,7 +59,7 @@ func showPresets(_ *cobra.Command, args []string) error {
 			lines = append(lines, "# "+legend)
 		}
 		for _, h := range p.Hosts {
-			lines = append(lines, h.Rule+"\t# "+h.Purpose+mark[h.Uploads])
+			lines = append(lines, h.Rule+"\t# "+h.Purpose+uploadsMark(h.Uploads))
 		}
 	}
 	for _, line := range lines {

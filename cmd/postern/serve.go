@@ -40,7 +40,9 @@ func serve(cmd *cobra.Command, _ []string) error {
 		Load: func() (*config.Config, error) { return config.Load(cmd.Flags(), os.Environ()) },
 		// Not sooner: a start that waits for a pipe must stay interruptible.
 		BeforeListen: func() { signal.Notify(stops, os.Interrupt, syscall.SIGTERM) },
-		List:         newList, Env: os.Environ(), Messages: os.Stderr, Version: version(),
+		Env:          os.Environ(),
+		Messages:     os.Stderr,
+		Version:      version(),
 	}, exitFailed)
 	if err != nil {
 		return err
@@ -53,12 +55,12 @@ func serve(cmd *cobra.Command, _ []string) error {
 		}
 	}()
 	<-stops
-	patience, endNow := context.WithCancel(cmd.Context())
+	draining, endNow := context.WithCancel(cmd.Context())
 	defer endNow()
 	go func() {
 		<-stops
 		endNow()
 	}()
-	s.Stop(patience)
+	s.Stop(draining)
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/postern/postern/internal/backend/modes"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/srt"
 	"github.com/postern/postern/sandbox"
@@ -144,9 +145,9 @@ func (f *srtFlags) runUnder(settings *srt.Settings, l *launch, host srt.Host, ki
 			return err
 		}
 	}
-	// Every settings file has file rules, so the mode would be of no use otherwise.
-	if slices.Equal(c.Modes, []sandbox.Mode{sandbox.Off}) && c.Files.ReadOnly {
-		l.journal.Warn("mode off: the filesystem settings are left to the outer sandbox too")
+	// Every settings file has file rules, so such a mode could never run otherwise.
+	if mode, ok := onlyUnfiltered(c.Modes); ok && c.Files.ReadOnly {
+		l.journal.Warn("mode " + mode + ": the filesystem settings are left to the outer sandbox too")
 		c.Files = sandbox.Files{}
 	}
 
@@ -168,6 +169,16 @@ func (f *srtFlags) runUnder(settings *srt.Settings, l *launch, host srt.Host, ki
 	}()
 	result, _ := c.Wait()
 	return exitCode(result.ExitCode) // srt reports a signal as a shell does
+}
+
+// onlyUnfiltered returns the mode if the user chose just one, and that one leaves
+// the network to an outer sandbox.
+func onlyUnfiltered(chosen []sandbox.Mode) (mode string, ok bool) {
+	if len(chosen) != 1 {
+		return "", false
+	}
+	b, known := modes.Of(string(chosen[0]))
+	return b.Mode, known && !b.Filters
 }
 
 // attachControl moves the descriptor from inherited to live.

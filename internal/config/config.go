@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/policy"
 	"github.com/postern/postern/sandbox"
 )
 
@@ -74,6 +75,11 @@ type Config struct {
 	PasswordFile string
 }
 
+// List returns the list that decides by the rules.
+func (c *Config) List() *allowlist.List {
+	return policy.NewList(allowlist.Options{Allow: c.Allow, Deny: c.Deny, AllowPrivate: c.AllowPrivate, Unlisted: c.Audit})
+}
+
 // Load returns the settings given by fs, which AddFlags has filled and the
 // caller has parsed, by environ, in the form of os.Environ, and by the files
 // that they name.
@@ -85,20 +91,35 @@ func Load(fs *pflag.FlagSet, environ []string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	inline, err := documentLayer([]byte(env[policyVariable]), source{name: policyVariable, home: env.home()})
+	p := new(prober)
+	c, err := load(fs, env, source{home: env.home(), prober: p})
+	if p.stalled != nil {
+		return nil, p.stalled
+	}
+	return c, err
+}
+
+// load makes each layer's source from base.
+func load(fs *pflag.FlagSet, env environment, base source) (*Config, error) {
+	defaults := defaultLayer()
+	flags := flagLayer(fs, base)
+	// Making the other layers may look at paths, and so needs a timeout already.
+	base.prober.timeout = readTimeout(defaults, layer{timeoutKey: {{text: env[timeoutVariable], source: &base}}}, flags)
+	inline, err := documentLayer([]byte(env[policyVariable]), *base.other(policyVariable))
 	if err != nil {
 		return nil, err
 	}
-	variables, err := env.layer()
+	variables, err := env.layer(base)
 	if err != nil {
 		return nil, err
 	}
-	defaults, flags := defaultLayer(), flagLayer(fs, env.home())
-	file, path, err := fileLayer(fs, env, readTimeout(defaults, inline, variables, flags))
+	file, path, err := fileLayer(fs, env, base, readTimeout(defaults, inline, variables, flags))
 	if err != nil {
 		return nil, err
 	}
-	c, err := resolve(defaults, file, inline, variables, flags)
+	layers := []layer{defaults, file, inline, variables, flags}
+	base.prober.timeout = readTimeout(layers...)
+	c, err := resolve(layers...)
 	if err != nil || path == "" {
 		return c, err
 	}
@@ -109,36 +130,20 @@ func Load(fs *pflag.FlagSet, environ []string) (*Config, error) {
 	return c, nil
 }
 
+const (
+	timeoutKey      = "setup_timeout"
+	timeoutVariable = variablePrefix + "SETUP_TIMEOUT"
+)
+
 // readTimeout returns the setup_timeout of the strongest layer that has a valid
 // one. Files are read before that setting is stored, and its mistakes reported.
 func readTimeout(layers ...layer) (timeout time.Duration) {
 	for _, l := range layers {
-		for _, v := range l["setup_timeout"] {
+		for _, v := range l[timeoutKey] {
 			if parsed, err := parseDuration(v); err == nil {
 				timeout = parsed
 			}
 		}
 	}
 	return timeout
-}
-
-// fileLayer reads the config file, if one is named.
-func fileLayer(fs *pflag.FlagSet, env environment, timeout time.Duration) (l layer, path string, err error) {
-	named := value{text: env[configVariable], source: &source{name: configVariable, home: env.home()}}
-	switch paths := flagTexts(fs, configFlag); {
-	case len(paths) > 0:
-		named.text, named.source.name = paths[0], "--"+configFlag
-		if len(paths) > 1 {
-			// Keeping only the last file would drop the denies of the others.
-			return nil, "", named.errorf("given %d times; name one file", len(paths))
-		}
-	case named.text == "":
-		return nil, "", nil
-	}
-	data, file, err := readFile(named, timeout)
-	if err != nil {
-		return nil, "", err
-	}
-	l, err = documentLayer(data, file)
-	return l, file.name, err
 }

@@ -96,7 +96,8 @@ func nodeValues(node *yaml.Node, s shape, at value) ([]value, error) {
 			at.text = strings.TrimSpace(entry.Value)
 		case !s.repeats() && (tag == "!!bool" || tag == "!!int" || tag == "!!float"):
 			// The setting's parser knows best what it wants instead.
-			at.text, at.literal = entry.Value, true
+			at.text = entry.Value
+			at.literal = true
 		default:
 			return nil, at.errorf("want text, not %s", describe(entry))
 		}

@@ -73,10 +73,10 @@ func meantVariable(name string, known []string) string {
 	return ""
 }
 
-func (e environment) layer() (layer, error) {
+func (e environment) layer(base source) (layer, error) {
 	variables := layer{}
 	for _, s := range settings() {
-		v := value{text: e[s.variable()], source: &source{name: s.variable(), home: e.home()}}
+		v := value{text: e[s.variable()], source: base.other(s.variable())}
 		switch {
 		case v.text == "":
 		case s.shape.holdsPaths() && s.shape.repeats():

@@ -21,11 +21,11 @@ func AddFlags(fs *pflag.FlagSet, scope Scope) {
 	fs.StringArray(configFlag, nil, "read settings from the YAML or JSON `FILE`")
 }
 
-func flagLayer(fs *pflag.FlagSet, home string) layer {
+func flagLayer(fs *pflag.FlagSet, base source) layer {
 	flags := layer{}
 	for _, s := range settings() {
 		for _, text := range flagTexts(fs, s.flag()) {
-			flags[s.key] = append(flags[s.key], value{text: text, source: &source{name: "--" + s.flag(), home: home}})
+			flags[s.key] = append(flags[s.key], value{text: text, source: base.other("--" + s.flag())})
 		}
 	}
 	return flags

@@ -66,7 +66,7 @@ func jsonLayout(text string) []byte {
 		data = append(data, piece...)
 		text = text[size:]
 	}
-	return append(data, '\n') // which ends a last comment
+	return append(data, '\n') // hujson needs a line end after a final // comment
 }
 
 // A jsonConverter counts lines as it goes, so it must meet values in their order.

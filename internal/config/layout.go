@@ -100,7 +100,7 @@ func (l *layout) slashes() error {
 		l.replace(len(firstLine(l.rest)), "")
 		return nil
 	case l.innermost() == '[' && l.shape() == deniedPaths:
-		return l.token() // to deny what was a comment opens nothing
+		return l.token() // if it was a comment after all, denying it is harmless
 	}
 	return l.at.errorf("a line that starts with // may be a comment or a path; start a comment with #, or put the path in quotes")
 }

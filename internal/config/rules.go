@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/policy/ruletext"
 	"github.com/postern/postern/internal/textfile"
 )
 
@@ -47,7 +48,8 @@ func (s *ruleSet) addValue(v value) error {
 	}
 	// An empty rule is usually an unset shell variable, which in a deny would
 	// leave open what the user meant to close.
-	if commentedOut := v.key != "" && strings.Contains(v.text, "#"); !found && !commentedOut {
+	commentedOut := v.key != "" && strings.Contains(v.text, "#")
+	if !found && !commentedOut {
 		return v.errorf("empty rule %s", show(v.text))
 	}
 	return nil
@@ -121,10 +123,11 @@ func ruleText(text string, inQuotes bool, v value) (string, error) {
 	if r, _ := utf8.DecodeLastRuneInString(text); isQuote(r) && inQuotes {
 		text = strings.TrimRightFunc(strings.TrimSuffix(text, string(r)), unicode.IsSpace)
 	}
-	host, path := cutPath(text)
+	host, path := ruletext.CutPath(text)
 	r, doubtful := find(path, isInvisible)
 	if last, _ := utf8.DecodeLastRuneInString(path); isQuote(last) {
-		r, doubtful = last, true
+		r = last
+		doubtful = true
 	}
 	if doubtful {
 		return "", v.errorf("the path of %s has the character %U; remove it, or write %s if it belongs there", show(text), r, url.QueryEscape(string(r)))
@@ -132,24 +135,12 @@ func ruleText(text string, inQuotes bool, v value) (string, error) {
 	return withoutInvisible(host) + path, nil
 }
 
-// cutPath cuts a rule at the slash that follows its host.
-func cutPath(text string) (host, path string) {
-	start := 0
-	if i := strings.Index(text, "://"); i >= 0 {
-		start = i + len("://")
-	}
-	if i := strings.IndexByte(text[start:], '/'); i >= 0 {
-		return text[:start+i], text[start+i:]
-	}
-	return text, ""
-}
-
 // hasPath tells a request rule's path from a final slash and a prefix length.
 func hasPath(text string) bool {
 	if !strings.Contains(text, "/") {
 		return false
 	}
-	host, path := cutPath(text)
+	host, path := ruletext.CutPath(text)
 	if path = strings.TrimRightFunc(path, isPadding); len(path) <= 1 {
 		return false
 	}
@@ -171,7 +162,7 @@ func checkComma(previous, piece, text string, v value) error {
 	if isPadding(last) || isPadding(first) {
 		return nil
 	}
-	if host, _ := cutPath(text); !strings.ContainsAny(host, ".: ") && host != "localhost" {
+	if host, _ := ruletext.CutPath(text); !strings.ContainsAny(host, ".: ") && host != "localhost" {
 		return v.errorf("a comma in %s may be part of a path; write %%2C if it is, and a space after it if not", show(v.text))
 	}
 	return nil

@@ -11,9 +11,15 @@ const maxShown = 80
 
 // A source is a file, a variable or a flag.
 type source struct {
-	name string
-	dir  string // what relative paths start from; "" for the working directory
-	home string // what ~/ stands for; "" if unknown
+	name   string
+	dir    string  // what relative paths start from; "" for the working directory
+	home   string  // what ~/ stands for; "" if unknown
+	prober *prober // nil outside Load
+}
+
+// other returns a source with the same home and prober.
+func (s source) other(name string) *source {
+	return &source{name: name, home: s.home, prober: s.prober}
 }
 
 // A value is text as the user gave it, and where.

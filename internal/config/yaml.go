@@ -32,7 +32,8 @@ func parseDocument(data []byte, from *source) (*yaml.Node, error) {
 
 func parseYAML(text string, from *source) (*yaml.Node, error) {
 	var root *yaml.Node
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
@@ -77,7 +78,8 @@ func syntaxError(err error, text string, from *source) error {
 // as an alias or [2001:db8::1]:443 as a list, and its line; or line 0.
 func findUnquotedRule(text string) (int, string) {
 	isBreak := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
-	number, anchors := 0, anchorsIn(text)
+	anchors := anchorsIn(text)
+	number := 0
 	for line := range strings.Lines(text) {
 		number++
 		line = cutComment(line)

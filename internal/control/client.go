@@ -48,7 +48,7 @@ func socketAddress(path string) (*net.UnixAddr, error) {
 	return &net.UnixAddr{Net: "unix", Name: path}, nil
 }
 
-// cause drops package net's wording.
+// cause returns the system's error, without the address that package net repeats.
 func cause(err error) error {
 	if call, ok := errors.AsType[*os.SyscallError](err); ok {
 		return call.Err
@@ -74,7 +74,8 @@ func (c *Client) Next() ([]byte, error) {
 	return line, err
 }
 
-// Call is for a client that does not watch yet. A reply that is not OK is an error.
+// Call sends a request and returns the next line as its reply, so the client must
+// not be watching. A reply that is not OK is an error.
 func (c *Client) Call(r Request) (reply Reply, err error) {
 	_ = c.conn.SetDeadline(time.Now().Add(replyTimeout))
 	defer func() { _ = c.conn.SetDeadline(time.Time{}) }()

@@ -35,13 +35,13 @@ func (s *Server) Attach(fd int) (twoWay bool, err error) {
 	}
 	c, err := s.add(file, out, writes)
 	if err == nil && reads {
-		go s.serve(c, file, failed)
+		go s.serve(c, file, failed) // ends when the host closes its end, or with the process
 	}
 	return reads && writes, err
 }
 
-// directions takes requests only from what the command cannot write to: so not
-// from a file, a terminal or a named pipe.
+// directions says whether fd can carry requests, and events. Requests never come
+// from a file, a terminal or a named pipe, to which the command could write.
 func directions(fd int) (reads, writes bool, err error) {
 	var stat unix.Stat_t
 	mode, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
@@ -50,9 +50,9 @@ func directions(fd int) (reads, writes bool, err error) {
 	}
 	switch kind := stat.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFSOCK:
-		sort, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
+		socketType, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
 		listens, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN)
-		if sort != unix.SOCK_STREAM || listens != 0 {
+		if socketType != unix.SOCK_STREAM || listens != 0 {
 			return false, false, errors.New("a socket must be a connected stream")
 		}
 		writes = true

@@ -41,7 +41,7 @@ func checkClient(listener *net.UnixListener, conn *net.UnixConn) error {
 	return cmp.Or(onSocket(conn, checkUnnamed), checkPeer(conn))
 }
 
-// networkOf returns 0 before Linux 5.14.
+// networkOf identifies a socket's network namespace. It returns 0 before Linux 5.14.
 func networkOf(socket syscall.Conn) (cookie uint64) {
 	_ = onSocket(socket, func(fd int) (err error) {
 		cookie, err = unix.GetsockoptUint64(fd, unix.SOL_SOCKET, unix.SO_NETNS_COOKIE)
@@ -50,8 +50,8 @@ func networkOf(socket syscall.Conn) (cookie uint64) {
 	return cookie
 }
 
-// checkUnnamed refuses what a supervisor has connected for its command: it names
-// such sockets. Only the length tells, since a name may consist of NUL bytes.
+// checkUnnamed refuses a peer that has a name, as each socket does that a supervisor
+// connects for its command. Only the length tells, since a name may consist of NUL bytes.
 func checkUnnamed(fd int) error {
 	var name unix.RawSockaddrAny
 	size := uint32(unsafe.Sizeof(name))
@@ -87,7 +87,7 @@ func checkPeer(conn *net.UnixConn) error {
 	})
 }
 
-// hasGone can tell from Linux 6.5 on.
+// hasGone reports whether the peer has exited. Before Linux 6.5 it cannot tell, and says no.
 func hasGone(fd int) bool {
 	pidfd, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PEERPIDFD)
 	if err != nil {
@@ -99,7 +99,8 @@ func hasGone(fd int) bool {
 	return exited[0].Revents != 0
 }
 
-// checkAncestry walks up from pid until it meets this process's own line.
+// checkAncestry refuses a process that has a sandbox's init among its ancestors,
+// unless this process has that ancestor too.
 func checkAncestry(pid int) error {
 	// Id 0 is a process of another PID namespace, and /proc may be another's too.
 	if self, _ := os.Readlink("/proc/self"); pid == 0 || self != strconv.Itoa(os.Getpid()) {

@@ -83,7 +83,9 @@ type Reply struct {
 const kindReply = "reply"
 
 func (r Reply) line() []byte {
-	r.V, r.Event, r.OK = Version, kindReply, r.Error == ""
+	r.V = Version
+	r.Event = kindReply
+	r.OK = r.Error == ""
 	line, _ := json.Marshal(r) // the ID was read as JSON, and all else always marshals
 	return append(line, '\n')
 }

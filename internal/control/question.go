@@ -31,12 +31,12 @@ func (s *Server) Ask(ctx context.Context, asked sandbox.Question) sandbox.Answer
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			outcome = TimedOut
 		}
-		s.serial.Lock() // an answer whose rule made the question moot comes first
+		s.serial.Lock() // if an answer's own rule withdrew the question, the answer is the outcome
 		s.settle(q, outcome)
 		s.serial.Unlock()
 	}
 	if q.outcome == Once || q.outcome == ForRun {
-		return sandbox.AllowOnce // answer has added the rule
+		return sandbox.AllowOnce // for ForRun, Server.answer has added the rule already
 	}
 	return sandbox.Refuse
 }
@@ -90,7 +90,7 @@ func (s *Server) settle(q *question, outcome Outcome) {
 	s.end(q, outcome)
 }
 
-// end needs mu. The first outcome stands.
+// end closes a question, unless it is closed already. The caller holds mu.
 func (s *Server) end(q *question, outcome Outcome) {
 	if i := slices.Index(s.questions, q); i >= 0 {
 		s.questions = slices.Delete(s.questions, i, i+1)

@@ -21,7 +21,8 @@ func readLine(r *bufio.Reader) (line []byte, err error) {
 	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
 		var part []byte
 		part, err = r.ReadSlice('\n')
-		if size = min(size+len(part), maxRequest+1); size <= maxRequest {
+		size = min(size+len(part), maxRequest+1)
+		if size <= maxRequest {
 			line = append(line, part...)
 		}
 	}
@@ -34,7 +35,7 @@ func readLine(r *bufio.Reader) (line []byte, err error) {
 	return nil, err
 }
 
-// parseRequest returns the ID, if it could be read, with an error too.
+// parseRequest sets the ID, if it could be read, even when it fails: the reply needs it.
 func parseRequest(line []byte) (r Request, err error) {
 	o, err := parseObject(line)
 	if err != nil {
@@ -58,7 +59,8 @@ func parseRequest(line []byte) (r Request, err error) {
 	}
 	switch r.Op {
 	case OpAllow, OpDeny:
-		if err = o.need("rules", "a list of strings", &r.Rules); err == nil && len(r.Rules) == 0 {
+		err = o.need("rules", "a list of strings", &r.Rules)
+		if err == nil && len(r.Rules) == 0 {
 			err = errors.New(`"rules" is empty`)
 		}
 	case OpReplace:
@@ -138,6 +140,7 @@ func (o object) need(name, want string, into any) error {
 	return o.take(name, want, into)
 }
 
+// rest refuses the fields that nothing has taken.
 func (o object) rest() error {
 	if len(o) > 0 {
 		return fmt.Errorf("unknown field %.40q", slices.Min(slices.Collect(maps.Keys(o))))

@@ -16,8 +16,8 @@ import (
 
 var errOver = errors.New("the command is not running")
 
-// Server is the control side of one run. Perhaps make it the Cmd's Ask; call
-// Started after a successful Start, and Close when the journal has ended.
+// Server is the control side of one run. Call Started once the Cmd has started,
+// and Close when the journal has ended. Its Ask can serve as the Cmd's.
 type Server struct {
 	cmd         *sandbox.Cmd
 	journal     *event.Journal
@@ -26,10 +26,10 @@ type Server struct {
 	closed      chan struct{}
 	stopSocket  func() // nil unless it listens
 
-	// serial is held from a request to its reply. It comes before the Cmd's locks.
+	// serial is held from a request to its reply. Take it before the Cmd's locks.
 	serial sync.Mutex
 
-	// mu comes after the Cmd's locks, since take is called under them.
+	// mu guards the fields below. Take it after the Cmd's locks, under which onEvent is called.
 	mu        sync.Mutex
 	clients   map[*client]bool // true if it watches
 	questions []*question      // the open ones, oldest first
@@ -49,15 +49,15 @@ type client struct {
 func NewServer(cmd *sandbox.Cmd, journal *event.Journal) *Server {
 	s := &Server{cmd: cmd, journal: journal, started: make(chan struct{}), closed: make(chan struct{}), clients: map[*client]bool{}}
 	s.firstDenies = cmd.CurrentPolicy().Deny
-	journal.Subscribe(s.take)
+	journal.Subscribe(s.onEvent)
 	return s
 }
 
 // Started lets the requests through that need a running command.
 func (s *Server) Started() { close(s.started) }
 
-// take passes an event to the watchers.
-func (s *Server) take(r event.Record) {
+// onEvent passes an event to the watchers.
+func (s *Server) onEvent(r event.Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch e := r.Event.(type) {
@@ -72,7 +72,7 @@ func (s *Server) take(r event.Record) {
 	s.broadcast(r)
 }
 
-// broadcast needs mu.
+// broadcast queues an event for each watcher. The caller holds mu.
 func (s *Server) broadcast(r event.Record) {
 	line := sync.OnceValue(r.Line)
 	for client, watches := range s.clients {
@@ -84,7 +84,7 @@ func (s *Server) broadcast(r event.Record) {
 
 func (s *Server) lostLine(count int) []byte { return s.journal.Stamp(event.Lost{Count: count}).Line() }
 
-// add starts to write to a new client, which is nil with an error.
+// add registers a client and starts the goroutine that writes to it.
 func (s *Server) add(conn io.Closer, w io.Writer, watches bool) (*client, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -101,7 +101,9 @@ func (s *Server) add(conn io.Closer, w io.Writer, watches bool) (*client, error)
 
 // serve takes requests until they end. failed, if not nil, also gets each error.
 func (s *Server) serve(c *client, requests io.Reader, failed func(error)) {
-	for lines := bufio.NewReader(requests); ; c.out.AwaitRoom() {
+	lines := bufio.NewReader(requests)
+	for {
+		c.out.AwaitRoom() // a client that reads no replies gets no more served
 		var r Request
 		line, err := readLine(lines)
 		switch {
@@ -143,11 +145,12 @@ func (s *Server) watch(c *client, r Request) {
 	}
 }
 
+// obey carries out a request, once the command has started, and replies.
 func (s *Server) obey(c *client, r Request) (err error) {
 	select {
 	case <-s.started:
 	case <-s.closed:
-		return nil // the end of the channel says it
+		return nil // the command never started; the client sees its channel close
 	}
 	s.serial.Lock()
 	defer s.serial.Unlock()
@@ -172,13 +175,17 @@ func (s *Server) obey(c *client, r Request) (err error) {
 }
 
 func (s *Server) status() *State {
-	policy := Policy(s.cmd.CurrentPolicy())
-	// Lists are never null.
-	policy.Allow, policy.Deny = append([]string{}, policy.Allow...), append([]string{}, policy.Deny...)
+	current := Policy(s.cmd.CurrentPolicy())
+	// The protocol's lists are never null.
+	current.Allow = append([]string{}, current.Allow...)
+	current.Deny = append([]string{}, current.Deny...)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	state := s.state
-	state.PID, state.Ask, state.Policy, state.Questions = os.Getpid(), s.cmd.Ask != nil, policy, []Question{}
+	state.PID = os.Getpid()
+	state.Ask = s.cmd.Ask != nil
+	state.Policy = current
+	state.Questions = []Question{}
 	for _, q := range s.questions {
 		state.Questions = append(state.Questions, q.Question)
 	}

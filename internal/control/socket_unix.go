@@ -38,7 +38,7 @@ func (s *Server) Listen(path string) error {
 		}
 		listener.Close()
 	}
-	go s.accept(listener)
+	go s.accept(listener) // ends when Close closes the listener
 	return nil
 }
 
@@ -85,13 +85,15 @@ func (s *Server) accept(listener *net.UnixListener) {
 	}
 }
 
+// serveSocket ends when the client hangs up or Close closes conn. A watcher that
+// has closed only its sending half still gets events.
 func (s *Server) serveSocket(c *client, conn *net.UnixConn) {
 	s.serve(c, conn, nil)
 	s.mu.Lock()
 	watches := s.clients[c]
 	s.mu.Unlock()
 	if watches {
-		c.out.Add(nil, event.Vital) // an empty write fails unless the peer closed only its half
+		c.out.Add(nil, event.Vital) // an empty write, which fails if the peer has gone altogether
 	} else {
 		c.out.Close()
 	}

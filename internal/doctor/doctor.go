@@ -42,6 +42,7 @@ type Options struct {
 func Examine(ctx context.Context, o Options) Report {
 	r := Report{V: 1, Configured: o.Configured, Host: host.Inspect()}
 	abi := make(chan *int, 1)
+	// This goroutine ends by the deadline, and is waited for below.
 	go func(known *int) {
 		if known == nil && r.Host.Seccomp {
 			known = askLandlock(ctx, o)

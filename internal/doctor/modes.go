@@ -45,13 +45,14 @@ func (o outcome) failure(mode sandbox.Mode) (sandbox.Attempt, bool) {
 	return sandbox.Attempt{}, false
 }
 
-// settles reports whether trying mode alone would show nothing new.
+// settles reports whether trying mode alone would show nothing new. A mode that
+// failed at nftables may still work without capture, so that settles nothing.
 func (o outcome) settles(mode sandbox.Mode) bool {
 	a, failed := o.failure(mode)
-	return o.proven == mode || failed && step.Name(a.Step) != step.NFTables // it may yet work without capture
+	return o.proven == mode || failed && step.Name(a.Step) != step.NFTables
 }
 
-// tryModes runs "auto" as run would, and then each mode that it left open.
+// tryModes runs "auto" as run would, and then each mode that this did not settle.
 func tryModes(ctx context.Context, o Options, facts host.Facts) (auto sandbox.Mode, tried []Mode) {
 	first := try(ctx, o.Trial, sandbox.Auto, time.Until(o.Deadline))
 	enforcing := modes.Enforcing()
@@ -84,8 +85,10 @@ func try(ctx context.Context, trial []string, mode sandbox.Mode, limit time.Dura
 	ctx, cancel := context.WithTimeout(ctx, limit+trialGrace)
 	defer cancel()
 	cmd := sandbox.Command(ctx, trial[0], trial[1:]...)
+	cmd.Modes = []sandbox.Mode{mode}
+	cmd.SetupTimeout = limit
 	// A fault of the outer proxy is reported apart, and must not hide a mode.
-	cmd.Modes, cmd.SetupTimeout, cmd.Upstream = []sandbox.Mode{mode}, limit, "none"
+	cmd.Upstream = "none"
 	result, err := cmd.Run()
 	if err == nil {
 		return outcome{result.Mode, result.Skipped}

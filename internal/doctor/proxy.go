@@ -47,13 +47,14 @@ func probe(ctx context.Context, p *upstream.Proxy) Proxy {
 	result := Proxy{URL: p.String(), Reachable: err == nil, Schemes: append([]string{}, schemes...), Fixes: []string{}}
 	switch {
 	case err != nil:
-		result.Error, result.Fixes = err.Error(), []string{"to name another: --upstream URL", goDirect}
-	case len(schemes) > 0 && !slices.ContainsFunc(schemes, isSpoken):
+		result.Error = err.Error()
+		result.Fixes = []string{"to name another: --upstream URL", goDirect}
+	case len(schemes) > 0 && !slices.ContainsFunc(schemes, isSupported):
 		result.Fixes = []string{"postern has none of these: log in through a local relay that does, and name that in --upstream"}
 	}
 	return result
 }
 
-func isSpoken(scheme string) bool {
+func isSupported(scheme string) bool {
 	return slices.Contains([]string{"basic", "ntlm", "negotiate", "password"}, strings.ToLower(scheme))
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/internal/backend/host"
+	"github.com/postern/postern/internal/backend/modes"
 	"github.com/postern/postern/internal/event"
 )
 
@@ -112,7 +113,7 @@ func (p *page) verdict(r Report) {
 		p.heading("to filter by proxy variables alone, unenforced: POSTERN_MODE=proxy")
 		p.heading("to leave everything to an outer sandbox: POSTERN_MODE=off")
 	}
-	if !slices.Equal(r.Configured, []string{"auto"}) {
+	if !slices.Equal(r.Configured, []string{modes.Auto}) {
 		p.heading("the settings replace auto with: " + strings.Join(r.Configured, ","))
 	}
 }

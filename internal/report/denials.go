@@ -20,14 +20,16 @@ func (t *denialTable) add(r *record) {
 	}
 	i, known := t.index[key]
 	if !known {
-		if i = len(t.rows); i == maxDenials {
+		i = len(t.rows)
+		if i == maxDenials {
 			t.dropped++
 			return
 		}
 		if t.index == nil {
 			t.index = map[Refusal]int{}
 		}
-		t.index[key], t.rows = i, append(t.rows, Denial{Refusal: key})
+		t.index[key] = i
+		t.rows = append(t.rows, Denial{Refusal: key})
 	}
 	row := &t.rows[i]
 	row.First = earliest(row.First, r.Time.Time)

@@ -8,7 +8,7 @@ import (
 //go:embed page.css
 var pageStyle string
 
-// The policy is a second wall behind escape: no script runs and nothing loads.
+// If escape ever misses something, the Content-Security-Policy still lets no script run and nothing load.
 const pageHead = `<!DOCTYPE html>
 <html lang="en">
 <head>
@@ -24,7 +24,7 @@ const pageHead = `<!DOCTYPE html>
 <body>
 `
 
-// escape serves for text. Nothing from a log goes into an attribute.
+// escape is enough for text, and nothing from a log goes into an attribute.
 func escape(s string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(s, "&", "&amp;"), "<", "&lt;"), ">", "&gt;")
 }

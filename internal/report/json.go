@@ -22,10 +22,11 @@ func (r *Report) writeJSON(out printer) {
 
 func writeJSONList[T any](out printer, key string, rows []T) {
 	out.printf("  %q: [", key)
-	comma, end := "", ""
+	var comma, end string
 	for _, row := range rows {
 		out.printf("%s\n    %s", comma, indented(row, "    "))
-		comma, end = ",", "\n  "
+		comma = ","
+		end = "\n  "
 	}
 	out.printf("%s],\n", end)
 }

@@ -13,8 +13,8 @@ import (
 // line over maxLine is passed as nil, without being held in memory.
 func eachLine(r io.Reader, visit func(line []byte)) error {
 	in := bufio.NewReaderSize(textfile.NewReader(r), readSize)
-	// Zeros elsewhere are what a crash leaves, and cost only their own line. A
-	// failed read fails again below.
+	// A zero beside the first brace means UTF-16 without a mark. Zeros elsewhere are
+	// what a crash leaves, and cost only their own line. A failed read fails again below.
 	if head, _ := in.Peek(2); bytes.ContainsRune(head, '{') {
 		if err := textfile.RefuseZeros(head); err != nil {
 			return err
@@ -26,7 +26,8 @@ func eachLine(r io.Reader, visit func(line []byte)) error {
 		err := bufio.ErrBufferFull
 		for errors.Is(err, bufio.ErrBufferFull) {
 			var part []byte
-			if part, err = in.ReadSlice('\n'); len(line) <= maxLine {
+			part, err = in.ReadSlice('\n')
+			if len(line) <= maxLine {
 				line = append(line, part...)
 			}
 		}

@@ -25,16 +25,16 @@ func (r *Report) writeMarkdown(out printer) {
 }
 
 func writeMarkdownTable(out printer, s section) {
-	var titles, rule string
+	var titles, divider string
 	for _, col := range s.columns {
 		titles += "| " + col.title + " "
 		if col.numeric {
-			rule += "|--:"
+			divider += "|--:"
 		} else {
-			rule += "|---"
+			divider += "|---"
 		}
 	}
-	out.printf("%s|\n%s|\n", titles, rule)
+	out.printf("%s|\n%s|\n", titles, divider)
 	for _, row := range s.rows {
 		for _, c := range row {
 			text := strings.TrimSpace(markdownWords(c.words) + " " + codeSpan(c.literal))

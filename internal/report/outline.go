@@ -177,14 +177,17 @@ func (r *Report) denialSection(verdict event.Verdict, limit int) section {
 		{"Destination", false}, {"Tries", true}, {"First", false}, {"Reason", false}, {"To allow it", false},
 	}}
 	if verdict == event.Audit {
-		s.title, s.tone = "Would be denied without audit", caution
+		s.title = "Would be denied without audit"
+		s.tone = caution
 	}
 	denials := slices.DeleteFunc(slices.Clone(r.Denials), func(d Denial) bool { return d.Verdict != verdict })
 	denials, s.remarks = head(denials, limit)
 	for _, d := range denials {
-		dest, tries := cell{literal: d.dest()}, d.Attempts
+		dest := cell{literal: d.dest()}
+		tries := d.Attempts
 		if tries == 0 {
-			dest.aside, tries = "lookup", d.Lookups
+			dest.aside = "lookup"
+			tries = d.Lookups
 		} else if d.Lookups > 0 {
 			dest.aside = "and " + count(d.Lookups, "lookup")
 		}
@@ -198,9 +201,11 @@ func (r *Report) hostSection(limit int) section {
 		{"Host", false}, {"Ports", false}, {"Connections", true}, {"Sent", true}, {"Received", true},
 	}}
 	hosts, remarks := head(r.Hosts, limit)
-	connections, bytes := int64(1), int64(1)
+	mostConnections := int64(1)
+	mostBytes := int64(1)
 	for _, h := range hosts {
-		connections, bytes = max(connections, h.Connections), max(bytes, h.Sent, h.Received)
+		mostConnections = max(mostConnections, h.Connections)
+		mostBytes = max(mostBytes, h.Sent, h.Received)
 	}
 	for _, h := range hosts {
 		var ports []string
@@ -210,9 +215,9 @@ func (r *Report) hostSection(limit int) section {
 		s.rows = append(s.rows, []cell{
 			{literal: h.Name, aside: h.remark()},
 			{words: strings.Join(ports, ", ")},
-			{words: number(h.Connections), share: float64(h.Connections) / float64(connections)},
-			{words: size(h.Sent), share: float64(h.Sent) / float64(bytes)},
-			{words: size(h.Received), share: float64(h.Received) / float64(bytes)},
+			{words: number(h.Connections), share: float64(h.Connections) / float64(mostConnections)},
+			{words: size(h.Sent), share: float64(h.Sent) / float64(mostBytes)},
+			{words: size(h.Received), share: float64(h.Received) / float64(mostBytes)},
 		})
 	}
 	s.remarks = remarks
@@ -249,7 +254,8 @@ func (r *Report) runSection() section {
 		s.remarks = []string{"And " + count(more, "more run") + "."}
 	}
 	for _, run := range runs {
-		took, status := "", "not logged"
+		took := ""
+		status := "not logged"
 		if run.Status != nil {
 			status = strconv.Itoa(*run.Status)
 		}

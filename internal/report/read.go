@@ -81,11 +81,12 @@ type reading struct {
 	newerVersion int
 }
 
-// skips counts lines that fell short.
+// skips counts the lines that have one fault, and keeps the number of the first.
 type skips struct{ count, first int64 }
 
 func (s *skips) add(line int64) {
-	if s.count++; s.count == 1 {
+	s.count++
+	if s.count == 1 {
 		s.first = line
 	}
 }
@@ -125,8 +126,9 @@ func (r *reading) take(line []byte) {
 		r.foreign = true
 		return
 	}
-	// Besides white space: a byte order mark, and the end-of-file mark of DOS.
-	if line = bytes.Trim(line, " \t\r\n\ufeff\x1a"); len(line) == 0 {
+	// Logs that were joined have byte order marks and DOS end-of-file marks inside.
+	line = bytes.Trim(line, " \t\r\n\ufeff\x1a")
+	if len(line) == 0 {
 		return
 	}
 	if r.decode(line) {
@@ -178,7 +180,7 @@ func (r *reading) decode(line []byte) bool {
 	case event.Exit{}.Kind():
 		add = r.tally.exit
 	default:
-		return true // whatever types it gives to the names of known fields
+		return true // an unknown event may use a known field's name with another type
 	}
 	if err != nil {
 		return false

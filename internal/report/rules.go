@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/internal/event"
+	"github.com/postern/postern/internal/policy/ruletext"
 )
 
 // ruleTable knows which rules were listed by any run, and which were used by
@@ -67,9 +68,7 @@ func (r Rule) allowsAddress() bool {
 	if isRequestRule(text) {
 		return false // it opens the address to no name
 	}
-	if _, rest, ok := strings.Cut(text, "://"); ok {
-		text = strings.TrimSuffix(rest, "/")
-	}
+	text = strings.TrimSuffix(ruletext.WithoutScheme(text), "/")
 	host, _, _ := strings.Cut(text, ":")
 	_, err := netip.ParseAddr(host)
 	return r.Action == event.Allow && (err == nil || strings.Contains(text, "/") || strings.Count(text, ":") > 1)

@@ -107,8 +107,10 @@ func (t *Tally) close(r *record) {
 		return // a client that was turned away before it named one
 	}
 	host := t.hosts.get(r)
-	host.Sent, t.totals.Sent = sum(host.Sent, r.Sent), sum(t.totals.Sent, r.Sent)
-	host.Received, t.totals.Received = sum(host.Received, r.Received), sum(t.totals.Received, r.Received)
+	host.Sent = sum(host.Sent, r.Sent)
+	host.Received = sum(host.Received, r.Received)
+	t.totals.Sent = sum(t.totals.Sent, r.Sent)
+	t.totals.Received = sum(t.totals.Received, r.Received)
 	if r.Error != "" {
 		host.Failed++
 		host.Error = clean(r.Error)
@@ -120,7 +122,8 @@ func (t *Tally) lose(r *record) { t.lost = sum(t.lost, r.Count) }
 func (t *Tally) exit(r *record) {
 	t.deniedByExits = sum(t.deniedByExits, r.Denied)
 	if run := t.runs[clean(r.Run)]; run != nil {
-		run.End, run.Status = r.Time.Time, new(r.Status)
+		run.End = r.Time.Time
+		run.Status = new(r.Status)
 	}
 }
 

@@ -34,7 +34,8 @@ func writeTextTable(out printer, s section) {
 	widths := make([]int, len(s.columns))
 	trailers := make([]string, len(lines)) // asides too long for their column
 	for i, col := range s.columns {
-		lines[0], widths[i] = append(lines[0], strings.ToUpper(col.title)), len(col.title)
+		lines[0] = append(lines[0], strings.ToUpper(col.title))
+		widths[i] = len(col.title)
 		for j, row := range s.rows {
 			text := strings.TrimSpace(row[i].words + " " + row[i].literal)
 			if aside := " (" + row[i].aside + ")"; len(text+aside) > maxColumn && row[i].aside != "" {
@@ -67,7 +68,9 @@ func writeTextTable(out printer, s section) {
 
 // sparklines draws the timeline, with a line for each verdict that occurs.
 func (r *Report) sparklines() []string {
-	steps, peak, bars := r.Timeline.Steps, r.Timeline.peak(), []rune("·▁▂▃▄▅▆▇█")
+	steps := r.Timeline.Steps
+	peak := r.Timeline.peak()
+	bars := []rune("·▁▂▃▄▅▆▇█")
 	var lines []string
 	draw := func(label string, value func(Step) int64) {
 		var line []rune

@@ -37,12 +37,14 @@ func (c *clock) reach(at time.Time) {
 		c.last = at
 	}
 	for c.index(c.last)-c.index(c.first) >= maxSteps {
-		width, merged := wider(c.width), map[int64]Step{}
+		width := wider(c.width)
+		merged := map[int64]Step{}
 		for i, step := range c.steps {
 			j := i * c.width / width
 			merged[j] = merged[j].plus(step)
 		}
-		c.width, c.steps = width, merged
+		c.width = width
+		c.steps = merged
 	}
 }
 

@@ -20,16 +20,17 @@ func digest(user, password string) [sha256.Size]byte {
 	return sha256.Sum256(fmt.Appendf(nil, "%d:%s%s", len(user), user, password))
 }
 
-// match takes a time that tells nothing of the accounts but their number.
+// match runs in a time that depends only on the number of accounts.
 func (a accounts) match(user, password string) bool {
-	given, found := digest(user, password), 0
+	given := digest(user, password)
+	found := 0
 	for _, account := range a {
 		found |= subtle.ConstantTimeCompare(account[:], given[:])
 	}
 	return found == 1
 }
 
-// readAccounts quotes the file in no error, nor a path that may be a password.
+// readAccounts keeps passwords out of its errors: the file's text, and a path with a colon.
 func readAccounts(path string, timeout time.Duration) (a accounts, err error) {
 	data, err := textfile.ReadWithin(path, maxAccountsFile, timeout)
 	switch {

@@ -29,7 +29,7 @@ func listenAdmin(addr string) (*admin, error) {
 
 func (a *admin) addr() netip.AddrPort { return a.listener.Addr().(*net.TCPAddr).AddrPort() }
 
-// serve answers until close.
+// serve answers in a goroutine that close ends.
 func (a *admin) serve(s *Service) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {

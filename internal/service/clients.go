@@ -51,7 +51,8 @@ func (s *Service) tellRefusal(text string) {
 	if len(r.told) > maxRefusals || slices.Contains(r.told, text) {
 		return
 	}
-	if r.told = append(r.told, text); len(r.told) > maxRefusals {
+	r.told = append(r.told, text)
+	if len(r.told) > maxRefusals {
 		text = fmt.Sprintf("more than %d clients were refused; the rest are only counted in /metrics", maxRefusals)
 	}
 	s.inform(text)

@@ -3,8 +3,6 @@ package service
 import "time"
 
 const (
-	// loadTimeout bounds a reload's reading, as from a file server that is down.
-	loadTimeout = 10 * time.Second
 	// closeTimeout bounds the last lines of the log, whose file server may have stalled.
 	// It outlasts the journal's own wait for two readers that take nothing.
 	closeTimeout = 4 * time.Second
@@ -23,13 +21,3 @@ const (
 	// maxRefusals bounds the lines, and so the memory, that strangers can cause.
 	maxRefusals = 100
 )
-
-// within receives from c, unless that takes longer than limit.
-func within[T any](limit time.Duration, c <-chan T) (value T, inTime bool) {
-	select {
-	case value = <-c:
-		return value, true
-	case <-time.After(limit):
-		return value, false
-	}
-}

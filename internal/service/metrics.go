@@ -31,7 +31,9 @@ func newMetrics() *metrics { return &metrics{started: time.Now()} }
 func (m *metrics) count(e event.Event) {
 	switch e := e.(type) {
 	case event.Decision:
-		if verdict, door := slices.Index(verdicts[:], e.Verdict), slices.Index(doors[:], e.Via); verdict >= 0 && door >= 0 {
+		verdict := slices.Index(verdicts[:], e.Verdict)
+		door := slices.Index(doors[:], e.Via)
+		if verdict >= 0 && door >= 0 {
 			m.decisions[verdict][door].Add(1)
 		}
 	case event.Close:
@@ -49,7 +51,8 @@ func (m *metrics) count(e event.Event) {
 }
 
 func (m *metrics) reloaded(ok bool) {
-	if m.stale.Store(!ok); ok {
+	m.stale.Store(!ok)
+	if ok {
 		m.reloads.Add(1)
 	} else {
 		m.failedReloads.Add(1)
@@ -79,7 +82,8 @@ func (s *Service) exposition() (text []byte) {
 			text = fmt.Appendf(text, "postern_%s%s %d\n", name, each.labels, each.value)
 		}
 	}
-	m, now := s.metrics, s.current.Load()
+	m := s.metrics
+	now := s.current.Load()
 	var decisions []sample
 	for i, verdict := range verdicts {
 		for j, door := range doors {

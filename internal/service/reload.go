@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/internal/config"
+	"github.com/postern/postern/internal/policy"
 	"github.com/postern/postern/internal/upstream"
 )
 
@@ -19,47 +20,43 @@ type reloadEvent struct {
 
 func (reloadEvent) Kind() string { return "reload" }
 
-// loaded is the outcome of reading everything again.
-type loaded struct {
-	next  *settings
-	fixed []string // the keys that changed and that only a restart applies
-	err   error
-}
-
 // Reload opens the log anew and reads the settings again. If anything is wrong
 // with them, the old ones stay. It always says what it did.
+//
+// Reloads take turns. Each wait for a file has a deadline, so a stalled one holds
+// up the next only that long. Parsing has none: its input is bounded.
 func (s *Service) Reload() {
-	result := make(chan loaded, 1)
-	go func() { result <- s.load() }() // changes nothing, so it may be left behind
-	got, inTime := within(loadTimeout, result)
-	if !inTime {
-		got.err = fmt.Errorf("the files could not be read within %v", loadTimeout)
-	}
-
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
+	next, loadErr := s.load()
+	var needRestart []string
+	if loadErr == nil {
+		needRestart = s.changesNeedingRestart(next.Config)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.stopped {
 		return
 	}
 	if err := s.log.reopen(); err != nil {
 		s.journal.Warn(err.Error() + "; still writing to the old file")
 	}
-	s.metrics.reloaded(got.err == nil)
-	if got.err != nil {
-		s.recordReload(s.current.Load(), got.err.Error())
-		for line := range strings.SplitSeq("not reloaded, so the old policy stays: "+got.err.Error(), "\n") {
+	s.metrics.reloaded(loadErr == nil)
+	if loadErr != nil {
+		s.recordReload(s.current.Load(), loadErr.Error())
+		for line := range strings.SplitSeq("not reloaded, so the old policy stays: "+loadErr.Error(), "\n") {
 			s.journal.Warn(line)
 		}
 		return
 	}
 
-	next := got.next
 	s.current.Store(next)
 	s.refused.forget()
 	s.recordReload(next, "")
 	s.server.SetPolicy(next.list)
-	if len(got.fixed) > 0 {
-		s.journal.Warn("only a restart applies the change to: " + strings.Join(got.fixed, ", "))
+	if len(needRestart) > 0 {
+		s.journal.Warn("only a restart applies the change to: " + strings.Join(needRestart, ", "))
 	}
 	text := fmt.Sprintf("reloaded: %d allow and %d deny rules", len(next.Allow), len(next.Deny))
 	switch {
@@ -72,29 +69,32 @@ func (s *Service) Reload() {
 }
 
 func (s *Service) recordReload(now *settings, failure string) {
-	s.journal.Record(reloadEvent{Error: failure, Audit: now.Audit, Allow: texts(now.Allow), Deny: texts(now.Deny)})
+	s.journal.Record(reloadEvent{Error: failure, Audit: now.Audit, Allow: policy.AppendTexts(nil, now.Allow), Deny: policy.AppendTexts(nil, now.Deny)})
 }
 
-func (s *Service) load() loaded {
-	if err := checkRereadable(s.current.Load().Files); err != nil {
-		return loaded{err: err}
+// load reads the settings again, and changes nothing.
+func (s *Service) load() (*settings, error) {
+	old := s.current.Load()
+	if err := checkRereadable(old.SetupTimeout, old.Files...); err != nil {
+		return nil, err
 	}
 	cfg, err := s.Load()
-	if err == nil {
-		err = checkRereadable(cfg.Files) // the config may name new ones
-	}
 	if err != nil {
-		return loaded{err: err}
+		return nil, err
 	}
-	next, err := s.prepare(cfg, s.current.Load())
-	return loaded{next, s.fixedChanges(cfg), err}
+	// The config may name new files.
+	if err := checkRereadable(cfg.SetupTimeout, cfg.Files...); err != nil {
+		return nil, err
+	}
+	return s.prepare(cfg, old)
 }
 
-// fixedChanges names the settings in which cfg differs from what is in use, and
-// never their values: a URL may hold a password.
-func (s *Service) fixedChanges(cfg *config.Config) (keys []string) {
-	old, files := s.initial, s.files
-	if !readsOnce(cfg.UpstreamCredentials) && !readsOnce(cfg.UpstreamCA) {
+// changesNeedingRestart names the settings that differ in cfg and that a reload
+// cannot apply. It gives no values: a URL may hold a password.
+func (s *Service) changesNeedingRestart(cfg *config.Config) (keys []string) {
+	old := s.initial
+	files := s.files
+	if checkRereadable(cfg.SetupTimeout, cfg.UpstreamCredentials, cfg.UpstreamCA) == nil {
 		if now, err := upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA, cfg.SetupTimeout); err == nil {
 			files = now
 		}

@@ -10,14 +10,14 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/internal/event"
 	"github.com/postern/postern/internal/event/fromproxy"
+	"github.com/postern/postern/internal/policy"
 	"github.com/postern/postern/internal/textfile"
 	"github.com/postern/postern/internal/upstream"
 	"github.com/postern/postern/proxy"
@@ -27,8 +27,6 @@ import (
 type Options struct {
 	// Load reads the settings, at the start and at each reload.
 	Load func() (*config.Config, error)
-	// List makes the policy of the settings.
-	List func(*config.Config) *allowlist.List
 	// BeforeListen is called when the files have been read.
 	BeforeListen func()
 
@@ -54,20 +52,17 @@ type Service struct {
 	current  atomic.Pointer[settings]
 	draining atomic.Bool
 
+	// reloading is held for the whole of a reload, so that at most two policies
+	// are in memory. Stop does not wait for it.
 	reloading sync.Mutex
-	stopped   bool
+
+	// mu keeps a reload from being applied to a log that has ended.
+	mu      sync.Mutex
+	stopped bool
 }
 
-// settings are what a reload replaces, all of it or none.
-type settings struct {
-	*config.Config
-	list     *allowlist.List
-	accounts accounts
-}
-
-// Start returns once the proxy listens. If it cannot, the log ends with the
-// status failed.
-func Start(o Options, failed int) (_ *Service, err error) {
+// Start returns once the proxy listens. If it cannot, the log ends with failedStatus.
+func Start(o Options, failedStatus int) (_ *Service, err error) {
 	cfg, err := o.Load()
 	if err != nil {
 		return nil, err
@@ -78,14 +73,15 @@ func Start(o Options, failed int) (_ *Service, err error) {
 	defer func() {
 		if err != nil {
 			if s.journal != nil {
-				s.journal.End(failed)
+				s.journal.End(failedStatus)
 			}
 			s.admin.close()
 			s.log.close()
 		}
 	}()
-	// The address that is judged is the one that is bound, even if it was a name.
-	if s.listen, err = net.ResolveTCPAddr("tcp", cfg.Listen); err != nil {
+	// A name is resolved once, so that the address that prepare checks is the one that is bound.
+	s.listen, err = net.ResolveTCPAddr("tcp", cfg.Listen)
+	if err != nil {
 		return nil, fmt.Errorf("--listen: %w", err)
 	}
 	first, err := s.prepare(cfg, nil)
@@ -100,7 +96,7 @@ func Start(o Options, failed int) (_ *Service, err error) {
 
 	s.journal.Record(event.Start{
 		Mode: "serve", Skipped: []event.Skipped{}, Upstream: s.server.Upstream(),
-		Audit: cfg.Audit, Allow: texts(cfg.Allow), Deny: texts(cfg.Deny),
+		Audit: cfg.Audit, Allow: policy.AppendTexts(nil, cfg.Allow), Deny: policy.AppendTexts(nil, cfg.Deny),
 	})
 	o.BeforeListen()
 	addr, err := s.server.Listen(s.listen.String())
@@ -120,18 +116,21 @@ func Start(o Options, failed int) (_ *Service, err error) {
 func (s *Service) open(cfg *config.Config) (err error) {
 	options := event.Options{Messages: s.Messages, Quiet: cfg.Quiet, Verbose: cfg.Verbose}
 	if cfg.Log != "" {
-		if s.log, err = openLog(cfg.Log); err != nil {
+		s.log, err = openLog(cfg.Log)
+		if err != nil {
 			return err
 		}
 		options.Log = s.log
 	}
 	s.journal = event.NewJournal(options)
-	if s.files, err = upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA, cfg.SetupTimeout); err != nil {
+	s.files, err = upstream.ReadFiles(cfg.UpstreamCredentials, cfg.UpstreamCA, cfg.SetupTimeout)
+	if err != nil {
 		return err
 	}
 	var avoid []netip.AddrPort
 	if cfg.Admin != "" {
-		if s.admin, err = listenAdmin(cfg.Admin); err != nil {
+		s.admin, err = listenAdmin(cfg.Admin)
+		if err != nil {
 			return err
 		}
 		avoid = append(avoid, s.admin.addr())
@@ -170,35 +169,6 @@ func readCA(cfg *config.Config) (*tls.Certificate, error) {
 	return &pair, err
 }
 
-// prepare checks cfg and reads the passwords. old is nil at the start.
-func (s *Service) prepare(cfg *config.Config, old *settings) (_ *settings, err error) {
-	next := &settings{Config: cfg, list: s.List(cfg)}
-	for _, span := range next.list.Datagrams() {
-		if span.Allowed {
-			return nil, fmt.Errorf("the rule %s needs postern run --mode slirp: the proxy carries no datagrams", span.Rule)
-		}
-	}
-	for _, rule := range slices.Concat(cfg.Allow, cfg.Deny) {
-		if _, inspected := rule.Host(); inspected && s.initial.CACert == "" {
-			return nil, fmt.Errorf("the rule %q needs a CA that the clients trust: --ca-cert FILE --ca-key FILE", rule)
-		}
-	}
-	switch path := cfg.ClientCredentials; {
-	case path == "" && len(cfg.AllowClient) == 0 && !s.listen.IP.IsLoopback():
-		return nil, fmt.Errorf("listening on %s would let anyone on the network use this proxy\n"+
-			"to name the clients: --allow-client CIDR\n"+
-			"to demand a password: --client-credentials FILE", s.initial.Listen)
-	case path == "":
-	case old == nil || !readsOnce(path):
-		next.accounts, err = readAccounts(path, cfg.SetupTimeout)
-	case path == old.ClientCredentials:
-		next.accounts = old.accounts
-	default:
-		err = errReadsOnce(path)
-	}
-	return next, err
-}
-
 // Stop lets open connections finish until the drain timeout or the end of ctx,
 // and resets the rest. It returns soon after, even if the log lies on a file
 // server that is down.
@@ -208,6 +178,7 @@ func (s *Service) Stop(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	done := make(chan struct{})
+	// If the log has stalled, this goroutine is left to end with the process.
 	go func() {
 		defer close(done)
 		s.inform(fmt.Sprintf("draining for up to %v; signal again to end now", timeout))
@@ -217,8 +188,8 @@ func (s *Service) Stop(ctx context.Context) {
 		}
 		s.server.Close()
 		s.admin.close()
-		s.reloading.Lock()
-		defer s.reloading.Unlock()
+		s.mu.Lock()
+		defer s.mu.Unlock()
 		s.stopped = true
 		s.journal.End(0)
 		s.log.close()
@@ -226,7 +197,10 @@ func (s *Service) Stop(ctx context.Context) {
 	select {
 	case <-done:
 	case <-ctx.Done():
-		_, _ = within(closeTimeout, done)
+		select {
+		case <-done:
+		case <-time.After(closeTimeout):
+		}
 	}
 }
 
@@ -235,11 +209,4 @@ func (s *Service) inform(text string) {
 	if !s.initial.Quiet {
 		s.journal.Warn(text)
 	}
-}
-
-func texts(rules []allowlist.Rule) (all []string) {
-	for _, rule := range rules {
-		all = append(all, rule.String())
-	}
-	return all
 }

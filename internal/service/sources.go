@@ -1,29 +1,29 @@
 package service
 
 import (
+	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
+	"time"
+
+	"github.com/postern/postern/internal/textfile"
 )
 
-// readsOnce reports whether a second reading of path could wait for ever or
-// find nothing. A descriptor counts whatever it leads to, since on macOS opening
-// it again keeps the offset.
-func readsOnce(path string) bool {
-	info, err := os.Stat(path)
-	if err != nil || info.IsDir() || path == os.DevNull {
-		return false
-	}
-	return !info.Mode().IsRegular() || slices.Contains([]string{"/dev", "/dev/fd", "/proc/self/fd"}, filepath.Dir(path))
-}
+var errReadsOnce = errors.New("is a pipe or a stream, which can be read only once; to reload, name a regular file")
 
-func errReadsOnce(path string) error {
-	return fmt.Errorf("%q is a pipe or a stream, which can be read only once; to reload, name a regular file", path)
-}
-func checkRereadable(paths []string) error {
-	if i := slices.IndexFunc(paths, readsOnce); i >= 0 {
-		return errReadsOnce(paths[i])
+// checkRereadable returns errReadsOnce if a second reading of a path could wait
+// for ever or find nothing. A descriptor counts whatever it leads to, since on
+// macOS opening it again keeps the offset.
+func checkRereadable(timeout time.Duration, paths ...string) error {
+	for _, path := range paths {
+		switch info, err := textfile.StatWithin(path, timeout); {
+		case errors.Is(err, textfile.ErrStalled):
+			return fmt.Errorf("cannot read %q: %w", path, err)
+		case err != nil || info.IsDir() || path == os.DevNull:
+			// Reading it says what is wrong, if anything is.
+		case !info.Mode().IsRegular() || textfile.NamesStream(path):
+			return fmt.Errorf("%q %w", path, errReadsOnce)
+		}
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ func ThisHost() (Host, error) {
 	return Host{Dir: cmp.Or(realPath(dir), dir), Home: homeDir(), Env: os.Environ()}, nil
 }
 
-// homeDir falls back on the account's, since the default settings file is there.
+// homeDir asks /etc/passwd if HOME is not set, since the default settings file is in the home directory.
 func homeDir() string {
 	home, err := os.UserHomeDir()
 	if err != nil {
@@ -83,19 +83,21 @@ func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\'
 // Apply makes c run script under the settings. The caller puts the variables
 // that it returns into its own environment, where c looks for the outer proxy.
 func (s *Settings) Apply(c *sandbox.Cmd, h Host, script string) (variables map[string]string, err error) {
-	if c.Files, err = s.filesystem.rules(h); err != nil {
+	c.Files, err = s.filesystem.rules(h)
+	if err != nil {
 		return nil, err
 	}
 	if _, err := program.Find("bash", h.Dir, h.Env); err != nil {
 		return nil, errors.New("commands run through bash, which is not on the PATH")
 	}
-	// In the script, since the sandbox would replace it with a private directory.
+	// TMPDIR is set in the script: in the environment, the sandbox would replace it with a private directory.
 	if dir := cmp.Or(h.getenv("CLAUDE_CODE_TMPDIR"), h.getenv("CLAUDE_TMPDIR")); dir != "" && !s.filesystem.disabled {
 		script = "export TMPDIR=" + quote(dir) + "; " + script
 	}
 	c.Args = []string{"bash", "-c", "--", script}
 	c.Env = slices.Concat(h.Env, []string{"SANDBOX_RUNTIME=1"}, s.gitVariables(h))
-	c.Policy, c.UnsetEnv = s.network.policy(&s.network), slices.Clone(s.unsetEnv)
+	c.Policy = s.network.policy(&s.network)
+	c.UnsetEnv = slices.Clone(s.unsetEnv)
 	if s.network.allSockets {
 		c.AllowSockets = []string{"/"}
 	} else {

@@ -82,7 +82,8 @@ func (o *object) child(key string, raw json.RawMessage) *object {
 	}
 	c.fields = map[string]json.RawMessage{}
 	d := json.NewDecoder(bytes.NewReader(raw))
-	for _, _ = d.Token(); d.More(); {
+	_, _ = d.Token() // the opening brace
+	for d.More() {
 		token, _ := d.Token()
 		name, _ := token.(string)
 		var value json.RawMessage
@@ -139,17 +140,19 @@ func (o *object) text(key string) string {
 
 func (o *object) texts(key string) []string { return atMost(o, key, o.manyTexts(key)) }
 
+// manyTexts is texts without the bound on their number.
 func (o *object) manyTexts(key string) []string {
 	texts := get[[]string](o, key, "a list of strings")
 	for _, text := range texts {
-		if o.checkText(key, text); text == "" {
+		o.checkText(key, text)
+		if text == "" {
 			o.fail(key, "has an empty entry")
 		}
 	}
 	return slices.DeleteFunc(texts, func(text string) bool { return text == "" || len(text) > maxText })
 }
 
-// checkText refuses what would make a deny miss its path without a word.
+// checkText refuses what would make a deny miss its path in silence.
 func (o *object) checkText(key, text string) {
 	if len(text) > maxText {
 		o.fail(key, "has a text of more than %d bytes", maxText)

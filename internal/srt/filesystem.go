@@ -46,7 +46,7 @@ func (f *filesystem) checkDeny(o *object, key, entry string) {
 	}
 }
 
-// rules looks at the files as they are now.
+// rules expands the entries against the files as they are now.
 func (f *filesystem) rules(h Host) (sandbox.Files, error) {
 	if f.disabled {
 		return sandbox.Files{}, nil
@@ -62,7 +62,8 @@ func (f *filesystem) rules(h Host) (sandbox.Files, error) {
 	rules.DenyRead = hidden(denyRead)
 
 	for _, entry := range f.allowWrite {
-		if entry = trimSubtree(entry); isGlob(entry) {
+		entry = trimSubtree(entry)
+		if isGlob(entry) {
 			h.debug("allowWrite: skipped %q: a pattern", entry)
 		} else if path, err := h.absolute(entry); err != nil {
 			return rules, fmt.Errorf("filesystem.allowWrite: %w", err)
@@ -93,16 +94,23 @@ func alwaysWritable(h Host, rules sandbox.Files) []string {
 	if h.Home != "" {
 		for _, name := range []string{".npm/_logs", ".claude/debug"} {
 			path := filepath.Join(h.Home, name)
-			if !slices.ContainsFunc(rules.DenyRead, func(denied string) bool {
-				return files.Within(path, denied) && !slices.ContainsFunc(rules.AllowRead, func(allowed string) bool {
-					return files.Within(allowed, denied) && files.Within(path, allowed)
-				})
-			}) {
+			if !isHidden(path, rules) {
 				paths = append(paths, path)
 			}
 		}
 	}
 	return slices.DeleteFunc(paths, func(path string) bool { return realPath(path) != path })
+}
+
+// isHidden reports whether a deny covers path, with no allowed path between the two.
+func isHidden(path string, rules sandbox.Files) bool {
+	for _, denied := range rules.DenyRead {
+		reopens := func(allowed string) bool { return files.Within(allowed, denied) && files.Within(path, allowed) }
+		if files.Within(path, denied) && !slices.ContainsFunc(rules.AllowRead, reopens) {
+			return true
+		}
+	}
+	return false
 }
 
 // hidden drops the paths that do not exist, and takes the root apart, since it cannot be covered.
@@ -145,8 +153,10 @@ func (h Host) expand(key string, entries []string) (paths []string, err error) {
 		if err == nil && isGlob(entry) {
 			var matches []string
 			matches, err = h.glob(entry, key != "allowRead")
-			if paths = append(paths, matches...); err == nil && realPath(path) == "" {
-				continue // or else it is also a name, such as app/[id]
+			paths = append(paths, matches...)
+			// A pattern that also names a file, such as app/[id], counts as both.
+			if err == nil && realPath(path) == "" {
+				continue
 			}
 		}
 		if err != nil {

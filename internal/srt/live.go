@@ -63,8 +63,12 @@ func (l *Live) Attach(control *os.File) error {
 	}
 	l.control = control
 	buffer := make([]byte, readSize)
+	setFirst := func(p sandbox.Policy) error {
+		l.cmd.Policy = p
+		return nil
+	}
 	for i := 0; i < maxEarlyReads && l.control != nil && hasInput(control); i++ {
-		if err := l.read(buffer, func(p sandbox.Policy) error { l.cmd.Policy = p; return nil }); err != nil {
+		if err := l.read(buffer, setFirst); err != nil {
 			return err
 		}
 	}
@@ -74,7 +78,8 @@ func (l *Live) Attach(control *os.File) error {
 // Follow applies further lines to the running command, until they end. It fails
 // only if the descriptor breaks before it has delivered a line.
 func (l *Live) Follow() error {
-	for buffer := make([]byte, readSize); l.control != nil; {
+	buffer := make([]byte, readSize)
+	for l.control != nil {
 		if err := l.read(buffer, l.cmd.SetPolicy); err != nil {
 			return err
 		}
@@ -85,7 +90,8 @@ func (l *Live) Follow() error {
 func (l *Live) read(buffer []byte, set func(sandbox.Policy) error) error {
 	n, err := l.control.Read(buffer)
 	for piece := range bytes.Lines(buffer[:n]) {
-		if l.tooLong = l.tooLong || len(l.line)+len(piece) > maxLine; !l.tooLong {
+		l.tooLong = l.tooLong || len(l.line)+len(piece) > maxLine
+		if !l.tooLong {
 			l.line = append(l.line, piece...)
 		}
 		if piece[len(piece)-1] == '\n' {
@@ -116,7 +122,9 @@ func (l *Live) endLine(set func(sandbox.Policy) error) {
 	if err != nil {
 		l.report(fmt.Errorf("--control-fd: a line was ignored, and the last rules stay\n%w", err))
 	}
-	l.line, l.tooLong, l.delivered = l.line[:0], false, true
+	l.line = l.line[:0]
+	l.tooLong = false
+	l.delivered = true
 }
 
 func (l *Live) update(set func(sandbox.Policy) error) error {

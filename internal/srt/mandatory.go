@@ -9,7 +9,7 @@ import (
 	"github.com/postern/postern/internal/files"
 )
 
-// What something outside the sandbox would run. No setting makes these writable.
+// Programs outside the sandbox run what these hold, so no setting makes them writable.
 var (
 	guardedFiles = []string{".bash_profile", ".bashrc", ".gitconfig", ".gitmodules", ".mcp.json", ".profile", ".ripgreprc", ".zprofile", ".zshrc"}
 	guardedDirs  = []string{".idea", ".vscode"}
@@ -48,7 +48,8 @@ func (s *search) walk(dir string, depth int) {
 	entries, _ := os.ReadDir(dir)
 	inClaude := strings.EqualFold(filepath.Base(dir), ".claude")
 	for _, e := range entries {
-		path, name := filepath.Join(dir, e.Name()), strings.ToLower(e.Name())
+		path := filepath.Join(dir, e.Name())
+		name := strings.ToLower(e.Name())
 		switch {
 		case slices.Contains(guardedFiles, name) && e.Type().IsRegular():
 			s.found = append(s.found, path)

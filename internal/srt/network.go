@@ -3,18 +3,14 @@ package srt
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math"
 	"net/netip"
 	"net/url"
-	"slices"
-	"sort"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/config"
 	"github.com/postern/postern/sandbox"
 )
 
@@ -55,7 +51,8 @@ func readNetwork(o *object) network {
 		if err != nil {
 			o.fail("allowedDomains", "%q: %w", text, err)
 		}
-		if n.allow = append(n.allow, d.rule()); d.addr.IsValid() {
+		n.allow = append(n.allow, d.rule())
+		if d.addr.IsValid() {
 			addresses = append(addresses, d)
 		}
 	}
@@ -81,24 +78,6 @@ func readNetwork(o *object) network {
 	return n
 }
 
-// denyRanges reads deniedResolvedAddresses. One range around one allowed address
-// can take 128 rules, so those are counted as they are made.
-func (n *network) denyRanges(o *object, allowed []domain) {
-	const key = "deniedResolvedAddresses"
-	sortByAddress(allowed)
-	for _, text := range o.manyTexts(key) {
-		prefix, ok := parseRange(text)
-		if !ok {
-			o.fail(key, "%q is not an address or a range such as 10.0.0.0/8", text)
-			continue
-		}
-		if n.deny = appendDenies(n.deny, prefix, allowed); len(n.deny)+len(n.allow) > config.MaxValues {
-			o.fail(key, "with the allowed addresses left out, there are more than %d rules", config.MaxValues)
-			return
-		}
-	}
-}
-
 func (n *network) readProxies(o *object) {
 	n.externalPort = o.number("httpProxyPort", math.MaxUint16)
 	if o.number("socksProxyPort", math.MaxUint16) != 0 && n.externalPort == 0 {
@@ -112,14 +91,15 @@ func (n *network) readProxies(o *object) {
 		}
 		return text
 	}
-	n.parentHTTP, n.parentHTTPS = address("http"), address("https")
+	n.parentHTTP = address("http")
+	n.parentHTTPS = address("https")
 	if list := parent.text("noProxy"); parent.has("noProxy") {
 		n.noProxy = &list
 	}
 	parent.done()
 }
 
-// parseDomain takes only srt's forms: postern's others would open what srt refuses to start with.
+// parseDomain takes only srt's forms of a rule, so that a file which srt refuses opens nothing here.
 func parseDomain(text string) (d domain, err error) {
 	d.host = text
 	if i := strings.LastIndexByte(text, ':'); i >= 0 && !strings.HasSuffix(text, "]") {
@@ -127,7 +107,8 @@ func parseDomain(text string) (d domain, err error) {
 		if err != nil || text[i+1] == '0' {
 			return d, errors.New("write a host with no scheme, and a port from 1 to 65535 or none")
 		}
-		d.host, d.port = text[:i], int(port)
+		d.host = text[:i]
+		d.port = int(port)
 	}
 	d.addr, _ = netip.ParseAddr(strings.Trim(d.host, "[]"))
 	d.addr = d.addr.Unmap()
@@ -139,51 +120,6 @@ func parseDomain(text string) (d domain, err error) {
 	}
 	_, err = allowlist.ParseRule(d.rule())
 	return d, err
-}
-
-func parseRange(text string) (netip.Prefix, bool) {
-	prefix, err := netip.ParsePrefix(text)
-	if addr, addrErr := netip.ParseAddr(text); addrErr == nil && addr.Zone() == "" {
-		prefix, err = netip.PrefixFrom(addr, addr.BitLen()), nil
-	}
-	const mappedBits = 96
-	if prefix.Addr().Is4In6() && prefix.Bits() >= mappedBits {
-		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-mappedBits)
-	}
-	return prefix.Masked(), err == nil
-}
-
-func sortByAddress(domains []domain) {
-	slices.SortFunc(domains, func(a, b domain) int { return cmp.Or(a.addr.Compare(b.addr), a.port-b.port) })
-}
-
-// appendDenies denies prefix, less the allowed addresses on their ports. In srt
-// those beat deniedResolvedAddresses, whereas any deny rule would beat them.
-// allowed is sorted by address. It stops once rules is past config.MaxValues.
-func appendDenies(rules []string, prefix netip.Prefix, allowed []domain) []string {
-	allowed = allowed[sort.Search(len(allowed), func(i int) bool { return !allowed[i].addr.Less(prefix.Addr()) }):]
-	allowed = allowed[:sort.Search(len(allowed), func(i int) bool { return !prefix.Contains(allowed[i].addr) })]
-	if len(allowed) == 0 || len(rules) > config.MaxValues {
-		return append(rules, prefix.String())
-	}
-	if bits := prefix.Bits(); !prefix.IsSingleIP() {
-		upper := prefix.Addr().AsSlice()
-		upper[bits/8] |= 0x80 >> (bits % 8)
-		start, _ := netip.AddrFromSlice(upper)
-		rules = appendDenies(rules, netip.PrefixFrom(prefix.Addr(), bits+1), allowed)
-		return appendDenies(rules, netip.PrefixFrom(start, bits+1), allowed)
-	}
-	if allowed[0].port == 0 {
-		return rules
-	}
-	first := 1
-	for _, d := range append(slices.Clip(allowed), domain{port: math.MaxUint16 + 1}) {
-		if first < d.port {
-			rules = append(rules, fmt.Sprintf("%s:%d-%d", allowed[0].host, first, d.port-1))
-		}
-		first = d.port + 1
-	}
-	return rules
 }
 
 // policy returns the rules of n for a run that began with the proxies of first.
@@ -198,7 +134,8 @@ func (n *network) policy(first *network) sandbox.Policy {
 // which only variables can say, it returns those.
 func (n *network) route(c *sandbox.Cmd, h Host) (variables map[string]string) {
 	if n.externalPort != 0 {
-		c.Upstream, c.NoProxy = "http://127.0.0.1:"+strconv.Itoa(n.externalPort), new("")
+		c.Upstream = "http://127.0.0.1:" + strconv.Itoa(n.externalPort)
+		c.NoProxy = new("")
 		return nil
 	}
 	c.NoProxy = n.noProxy

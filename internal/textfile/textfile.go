@@ -32,24 +32,8 @@ var ErrStalled = errors.New("no answer before the set-up deadline\n" +
 const dosEnd = "\x1a"
 
 // ReadWithin is [Read] with a deadline, for what a run or a service starts from.
-// Opening a pipe that has no writer cannot be interrupted, so after timeout the
-// reading goroutine is left behind.
 func ReadWithin(path string, limit int, timeout time.Duration) ([]byte, error) {
-	type outcome struct {
-		data []byte
-		err  error
-	}
-	done := make(chan outcome, 1)
-	go func() {
-		data, err := Read(path, limit)
-		done <- outcome{data, err}
-	}()
-	select {
-	case o := <-done:
-		return o.data, o.err
-	case <-time.After(max(timeout, MinWait)):
-		return nil, ErrStalled
-	}
+	return Await(timeout, func() ([]byte, error) { return Read(path, limit) })
 }
 
 // Read returns the bytes of a file or pipe of at most limit bytes, a whole

@@ -64,7 +64,7 @@ func mayBind(addr netip.Addr) bool {
 	return !errors.Is(err, syscall.EADDRNOTAVAIL) && !errors.Is(err, syscall.EAFNOSUPPORT)
 }
 
-// list returns the last list with any error.
+// list returns the addresses. With an error, they are the last that could be listed.
 func list() ([]netip.Addr, error) {
 	cache.Lock()
 	defer cache.Unlock()
@@ -75,7 +75,8 @@ func list() ([]netip.Addr, error) {
 	if err != nil {
 		return cache.addrs, err
 	}
-	cache.addrs, cache.until = nil, time.Now().Add(ttl)
+	cache.addrs = nil
+	cache.until = time.Now().Add(ttl)
 	for _, a := range found {
 		if ipNet, ok := a.(*net.IPNet); ok {
 			if addr, ok := netip.AddrFromSlice(ipNet.IP); ok {

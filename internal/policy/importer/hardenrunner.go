@@ -28,7 +28,8 @@ func HardenRunner(path, job string) (*Policy, error) {
 		jobs = append(jobs, cmp.Or(s.job, "(no name)"))
 	}
 	if job != "" {
-		if steps = slices.DeleteFunc(steps, func(s step) bool { return s.job != job }); len(steps) == 0 {
+		steps = slices.DeleteFunc(steps, func(s step) bool { return s.job != job })
+		if len(steps) == 0 {
 			return nil, fmt.Errorf("%s: no job %s uses harden-runner; these do: %s", path, show(job), strings.Join(jobs, ", "))
 		}
 	}
@@ -94,7 +95,8 @@ func (s step) policy() (*Policy, error) {
 }
 
 func (p *Policy) addEndpoint(entry string, at place) error {
-	host, port := strings.ToLower(entry), "443"
+	host := strings.ToLower(entry)
+	port := "443"
 	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
 		host, port = host[:i], host[i+1:]
 	}

@@ -4,9 +4,7 @@
 package importer
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strconv"
 	"strings"
@@ -103,9 +101,6 @@ func readText(path string) (text string, err error) {
 	data, err := textfile.Read(path, textfile.MaxPolicy)
 	if err == nil {
 		text, err = textfile.Decode(data)
-	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot read %q: %w", path, err)

@@ -70,8 +70,8 @@ func (line access) refusesClients() bool {
 	return !line.allow && slices.ContainsFunc(line.terms, term.isClient) && !slices.ContainsFunc(line.terms, asksMore)
 }
 
-// setAside reports whether a line is no part of the decision by name and port,
-// and deals with it.
+// setAside reports whether a line is no part of the decision by name and port.
+// If so, it adds the note or the deny rules that stand for the line.
 func (c *squidConf) setAside(line access) bool {
 	has := func(test func(term) bool) bool { return slices.ContainsFunc(line.terms, test) }
 	switch {
@@ -100,8 +100,11 @@ func (c *squidConf) setAside(line access) bool {
 func (c *squidConf) dropClientTerms() {
 	for i, line := range c.access {
 		if j := slices.IndexFunc(line.terms, term.isClient); j >= 0 {
-			c.policy.notef("%s: %s applies to every client, whatever %s says",
-				map[bool]string{true: "wider", false: "narrower"}[line.allow], line.at, show(line.terms[j].name))
+			effect := "narrower"
+			if line.allow {
+				effect = "wider"
+			}
+			c.policy.notef("%s: %s applies to every client, whatever %s says", effect, line.at, show(line.terms[j].name))
 			c.access[i].terms = slices.DeleteFunc(line.terms, term.isClient)
 		}
 	}
@@ -116,7 +119,7 @@ const (
 	allowed
 )
 
-// decide decides as Squid would. What cannot be known is settled against the request.
+// decide decides as Squid would. An acl that cannot be translated counts against the request.
 func (c *squidConf) decide(r request) verdict {
 lines:
 	for _, line := range c.access {

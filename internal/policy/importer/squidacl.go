@@ -33,7 +33,7 @@ type hostClass struct {
 	below bool
 }
 
-// parent returns the class that holds c next, and false for that of every host.
+// parent returns the next wider class, and false if c is every host already.
 func (c hostClass) parent() (hostClass, bool) {
 	if isAddress(c.host) {
 		return hostClass{below: true}, true
@@ -91,7 +91,8 @@ func (a *acl) add(word string, at place, p *Policy) error {
 			word += "/" + strconv.Itoa(addr.BitLen())
 		}
 		prefix, err := netip.ParsePrefix(word)
-		if a.opaque = a.opaque || err != nil || prefix.Addr().Is4In6(); !a.opaque {
+		a.opaque = a.opaque || err != nil || prefix.Addr().Is4In6()
+		if !a.opaque {
 			a.values = append(a.values, prefix.Masked().String())
 		}
 	}

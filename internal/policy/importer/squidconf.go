@@ -23,7 +23,8 @@ func readDirectives(path string) ([]directive, error) {
 		return nil, err
 	}
 	var all []directive
-	at, continued := place{file: path}, false
+	at := place{file: path}
+	continued := false
 	for line := range strings.Lines(text) {
 		at.line++
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
@@ -108,7 +109,7 @@ func (c *squidConf) include(d directive, depth int) error {
 		paths, _ := filepath.Glob(pattern)
 		if len(paths) == 0 {
 			if _, err := os.ReadDir(filepath.Dir(pattern)); err != nil || !strings.ContainsAny(pattern, "*?[") {
-				// It may hold denies.
+				// A missing file may hold denies, so it cannot be skipped.
 				return d.at.errorf("cannot find %q; copy it there, or remove the line", pattern)
 			}
 		}
@@ -137,7 +138,8 @@ func (c *squidConf) parseACL(d directive) error {
 	if len(d.words) < 3 {
 		return d.at.errorf("want acl NAME TYPE VALUE")
 	}
-	key, kind := strings.ToLower(d.words[1]), strings.ToLower(d.words[2])
+	key := strings.ToLower(d.words[1])
+	kind := strings.ToLower(d.words[2])
 	a := c.acls[key]
 	switch {
 	case a == nil:

@@ -54,8 +54,9 @@ func (c *squidConf) translate() {
 	type grant struct{ allowed, denied portSet }
 	ranges := c.portRanges()
 	none := make(portSet, len(ranges))
-	open := map[string]portSet{}                               // by signature
-	total, own := map[hostClass]grant{}, map[hostClass]grant{} // with and without what is inherited
+	open := map[string]portSet{}   // by signature
+	total := map[hostClass]grant{} // with what is inherited
+	own := map[hostClass]grant{}   // without it
 
 	var settle func(hostClass) grant
 	settle = func(host hostClass) grant {
@@ -93,7 +94,8 @@ func (c *squidConf) translate() {
 	}
 	for _, host := range slices.Sorted(maps.Keys(hosts)) {
 		settle(hostClass{host, false})
-		itself, below := own[hostClass{host, false}], grant{none, none}
+		itself := own[hostClass{host, false}]
+		below := grant{none, none}
 		if !isAddress(host) {
 			settle(hostClass{host, true})
 			below = own[hostClass{host, true}]

@@ -80,7 +80,8 @@ func findSteps(path, text string) ([]step, error) {
 			walk(node.Alias, parent, job)
 		}
 	}
-	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		if errors.Is(err, io.EOF) {
@@ -121,16 +122,20 @@ func newStep(path, job string, node, inputs *yaml.Node) step {
 		}
 	}
 	if egress := field(inputs, egressKey); egress != nil {
-		s.egress, s.egressAt.line = strings.TrimSpace(egress.Value), egress.Line
+		s.egress = strings.TrimSpace(egress.Value)
+		s.egressAt.line = egress.Line
 	}
 	switch list := field(inputs, endpointsKey); {
 	case list == nil || list.ShortTag() == "!!null":
 	case list.Kind != yaml.ScalarNode:
 		s.at.line = 0
 	case list.Style == yaml.LiteralStyle:
-		s.endpoints, s.at.line, s.multiline = list.Value, list.Line+1, true
+		s.endpoints = list.Value
+		s.at.line = list.Line + 1
+		s.multiline = true
 	default:
-		s.endpoints, s.at.line = list.Value, list.Line
+		s.endpoints = list.Value
+		s.at.line = list.Line
 	}
 	return s
 }

@@ -63,7 +63,8 @@ func (f *File) open(timeout time.Duration) error {
 		}
 		writable.Close()
 		f.info = info
-		if f.data, err = textfile.ReadWithin(f.path, textfile.MaxPolicy, timeout); err != nil {
+		f.data, err = textfile.ReadWithin(f.path, textfile.MaxPolicy, timeout)
+		if err != nil {
 			return err
 		}
 	}
@@ -71,7 +72,8 @@ func (f *File) open(timeout time.Duration) error {
 	if err != nil {
 		return err
 	}
-	if f.dir, err = os.OpenRoot(dir); err != nil {
+	f.dir, err = os.OpenRoot(dir)
+	if err != nil {
 		return err
 	}
 	f.name = name
@@ -91,7 +93,8 @@ func resolve(path string) (dir, name string, err error) {
 		if err != nil {
 			return dir + ".", name, nil
 		}
-		if path = target; !filepath.IsAbs(target) {
+		path = target
+		if !filepath.IsAbs(target) {
 			path = dir + target
 		}
 	}
@@ -157,7 +160,8 @@ func (f *File) replace(data []byte) error {
 
 // writeTemporary returns the name of a new file with data, and the list's mode and owner.
 func (f *File) writeTemporary(data []byte) (string, error) {
-	name, mode := ".postern-"+rand.Text(), fs.FileMode(0o666)
+	name := ".postern-" + rand.Text()
+	mode := fs.FileMode(0o666)
 	if f.info != nil {
 		mode = f.info.Mode().Perm()
 	}

@@ -32,7 +32,8 @@ func (r *Recorder) Lesson() Lesson {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	lesson := Lesson{Incomplete: r.overflow}
-	blocked, reached := map[string]bool{}, map[string]bool{}
+	blocked := map[string]bool{}
+	reached := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(r.denied)) {
 		d := r.denied[key]
 		lesson.Denied = append(lesson.Denied, d)

@@ -22,7 +22,7 @@ type Recorder struct {
 	overflow bool
 }
 
-// Take is for [event.Journal.Subscribe].
+// Take records a decision, and ignores other events. Give it to [event.Journal.Subscribe].
 func (r *Recorder) Take(record event.Record) {
 	if d, ok := record.Event.(event.Decision); ok {
 		r.record(d)
@@ -36,7 +36,9 @@ func (r *Recorder) record(d event.Decision) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.needed == nil {
-		r.needed, r.lookedUp, r.denied = map[string]allowlist.Dest{}, map[string]allowlist.Dest{}, map[string]event.Decision{}
+		r.needed = map[string]allowlist.Dest{}
+		r.lookedUp = map[string]allowlist.Dest{}
+		r.denied = map[string]event.Decision{}
 	}
 	dest, err := allowlist.NewDest(d.Host, d.Port)
 	kept := false

@@ -37,7 +37,8 @@ func suggestPresets(rules []Rule) (lines []string) {
 	for i, p := range all {
 		lists[i] = allowlist.New(allowlist.Options{Allow: p.Rules()})
 	}
-	for left := slices.Clone(rules); ; {
+	left := slices.Clone(rules)
+	for {
 		var best presets.Preset
 		var covered []string
 		for i, p := range all {
@@ -50,7 +51,8 @@ func suggestPresets(rules []Rule) (lines []string) {
 				}
 			}
 			if len(texts) > len(covered) {
-				best, covered = p, texts
+				best = p
+				covered = texts
 			}
 		}
 		if len(covered) == 0 {

@@ -1,0 +1,56 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/config"
+)
+
+// settings are what a reload replaces, all of it or none.
+type settings struct {
+	*config.Config
+	list     *allowlist.List
+	accounts accounts
+}
+
+// prepare checks cfg and reads the passwords. old is nil at the start.
+func (s *Service) prepare(cfg *config.Config, old *settings) (_ *settings, err error) {
+	next := &settings{Config: cfg, list: cfg.List()}
+	for _, span := range next.list.Datagrams() {
+		if span.Allowed {
+			return nil, fmt.Errorf("the rule %s needs postern run --mode slirp: the proxy carries no datagrams", span.Rule)
+		}
+	}
+	for _, rule := range slices.Concat(cfg.Allow, cfg.Deny) {
+		if _, inspected := rule.Host(); inspected && s.initial.CACert == "" {
+			return nil, fmt.Errorf("the rule %q needs a CA that the clients trust: --ca-cert FILE --ca-key FILE", rule)
+		}
+	}
+	switch path := cfg.ClientCredentials; {
+	case path == "" && len(cfg.AllowClient) == 0 && !s.listen.IP.IsLoopback():
+		return nil, fmt.Errorf("listening on %s would let anyone on the network use this proxy\n"+
+			"to name the clients: --allow-client CIDR\n"+
+			"to demand a password: --client-credentials FILE", s.initial.Listen)
+	case path == "":
+	case old == nil:
+		next.accounts, err = readAccounts(path, cfg.SetupTimeout)
+	default:
+		next.accounts, err = rereadAccounts(path, cfg.SetupTimeout, old)
+	}
+	return next, err
+}
+
+// rereadAccounts keeps the old accounts if they came from the same pipe.
+func rereadAccounts(path string, timeout time.Duration, old *settings) (accounts, error) {
+	switch err := checkRereadable(timeout, path); {
+	case errors.Is(err, errReadsOnce) && path == old.ClientCredentials:
+		return old.accounts, nil
+	case err != nil:
+		return nil, err
+	}
+	return readAccounts(path, timeout)
+}
