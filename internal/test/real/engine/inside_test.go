@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/postern/postern/internal/test/real/expect"
 	"github.com/postern/postern/testenv"
 )
 
@@ -48,8 +49,8 @@ func wantEnforced(t *testing.T, c container, mode string, outer *testenv.Proxy) 
 	address := denied.IPv4.String()
 
 	got := c.run(t, "postern", "run", "--allow", allowed.Name, "--", "sh", "-c", tryEveryWay, "sh", allowed.Name, denied.Name, address)
-	wantResult(t, got, 0, mode+"\n"+strings.Repeat(hello(allowed), 2)+strings.Repeat("refused\n", 4))
-	wantContains(t, got.Stderr, "postern: blocked "+denied.Name, "postern: blocked "+address)
+	expect.Result(t, got, 0, mode+"\n"+strings.Repeat(expect.Hello(allowed), 2)+strings.Repeat("refused\n", 4))
+	expect.Contains(t, got.Stderr, "postern: blocked "+denied.Name, "postern: blocked "+address)
 	if fell := strings.Contains(got.Stderr, "postern: running in mode "+mode); fell != (mode != "netns") {
 		t.Errorf("a fall from netns, and nothing else, must be announced: %v", got)
 	}
@@ -63,7 +64,7 @@ func wantEnforced(t *testing.T, c container, mode string, outer *testenv.Proxy) 
 	}
 
 	// It was postern that refused, and not the container's network.
-	wantResult(t, c.run(t, "curl", "-fsS", "--noproxy", "*", "https://"+address+"/"), 0, hello(denied))
+	expect.Result(t, c.run(t, "curl", "-fsS", "--noproxy", "*", "https://"+address+"/"), 0, expect.Hello(denied))
 }
 
 func TestDoctorNamesTheEngine(t *testing.T) {
@@ -75,10 +76,10 @@ func TestDoctorNamesTheEngine(t *testing.T) {
 			t.Errorf("want exit status 0 and no password, got %v", got)
 		}
 		words := strings.Join(strings.Fields(got.Stdout), " ")
-		wantContains(t, words, "container "+name, "outer seccomp a filter is active", "seccomp works",
+		expect.Contains(t, words, "container "+name, "outer seccomp a filter is active", "seccomp works",
 			"postern can enforce here: auto runs in mode "+defaultMode[name], outer.Addr, "Basic")
 		if name == "docker" {
-			wantContains(t, words, "netns, slirp fails at making the namespaces", "inside docker", profileRemedy)
+			expect.Contains(t, words, "netns, slirp fails at making the namespaces", "inside docker", profileRemedy)
 		}
 	})
 }

@@ -5,7 +5,6 @@ package engine
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/postern/postern/testenv"
@@ -49,29 +48,4 @@ func (c container) run(t *testing.T, command ...string) testenv.Result {
 		"--volume=/usr:/usr:ro", "--volume=" + testenv.Postern(t) + ":/bin/postern:ro",
 	}
 	return testenv.Run(t, c.engine.Command(t, slices.Concat(start, c.flags, []string{testenv.Image}, command)...))
-}
-
-func hello(o *testenv.Origin) string { return "hello from " + o.Name + "\n" }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantResult(t *testing.T, got testenv.Result, status int, stdout string) {
-	t.Helper()
-	if got.Status != status || got.Stdout != stdout {
-		t.Errorf("want exit status %d and stdout %q, got %v", status, stdout, got)
-	}
-}
-
-func wantContains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
 }

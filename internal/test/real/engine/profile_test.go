@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/postern/postern/internal/test/real/expect"
 	"github.com/postern/postern/testenv"
 )
 
@@ -16,14 +17,14 @@ const profileRemedy = "--security-opt seccomp=contrib/docker/seccomp.json"
 func shippedProfile(t *testing.T) string {
 	t.Helper()
 	text, err := os.ReadFile("../../../../contrib/docker/seccomp.json")
-	must(t, err)
+	expect.NoError(t, err)
 	return string(text)
 }
 
 func (c container) under(t *testing.T, profile string) container {
 	t.Helper()
 	path := filepath.Join(testenv.TempDir(t), "seccomp.json")
-	must(t, os.WriteFile(path, []byte(profile), 0o644))
+	expect.NoError(t, os.WriteFile(path, []byte(profile), 0o644))
 	return c.with("--security-opt=seccomp=" + path)
 }
 
@@ -54,11 +55,11 @@ func TestWorkspaceUnderTheDefaultProfile(t *testing.T) {
 	eachContainer(t, func(t *testing.T, c container) {
 		got := c.workspace(t)
 		if defaultMode[c.engine.Name] == "netns" {
-			wantResult(t, got, 0, workspaceHolds)
+			expect.Result(t, got, 0, workspaceHolds)
 			return
 		}
-		wantResult(t, got, 125, "")
-		wantContains(t, got.Stderr, "needs a mount namespace", profileRemedy)
+		expect.Result(t, got, 125, "")
+		expect.Contains(t, got.Stderr, "needs a mount namespace", profileRemedy)
 	})
 }
 
@@ -68,18 +69,18 @@ func TestShippedProfile(t *testing.T) {
 		t.Run("netns", func(t *testing.T) { wantEnforced(t, c, "netns", nil) })
 		t.Run("seccomp", func(t *testing.T) {
 			got := c.run(t, "postern", "run", "--mode=seccomp", "--", "printenv", "POSTERN_ACTIVE")
-			wantResult(t, got, 0, "seccomp\n")
+			expect.Result(t, got, 0, "seccomp\n")
 		})
-		t.Run("workspace", func(t *testing.T) { wantResult(t, c.workspace(t), 0, workspaceHolds) })
+		t.Run("workspace", func(t *testing.T) { expect.Result(t, c.workspace(t), 0, workspaceHolds) })
 		t.Run("no capabilities", func(t *testing.T) {
 			c := c.with("--cap-drop=ALL", "--security-opt=no-new-privileges")
 			if c.user == testenv.Root {
 				got := c.workspace(t)
-				wantResult(t, got, 125, "")
-				wantContains(t, got.Stderr, "--cap-add SETFCAP")
+				expect.Result(t, got, 125, "")
+				expect.Contains(t, got.Stderr, "--cap-add SETFCAP")
 				c = c.with("--cap-add=SETFCAP")
 			}
-			wantResult(t, c.workspace(t), 0, workspaceHolds)
+			expect.Result(t, c.workspace(t), 0, workspaceHolds)
 		})
 	})
 }
@@ -92,8 +93,8 @@ func TestEachAddedCallIsNeeded(t *testing.T) {
 			t.Run(call, func(t *testing.T) {
 				profile := strings.Replace(shippedProfile(t), `"`+call+`"`, `"getpid"`, 1)
 				got := c.under(t, profile).workspace(t)
-				wantResult(t, got, 125, "")
-				wantContains(t, got.Stderr, "postern: cannot confine the command", profileRemedy, call)
+				expect.Result(t, got, 125, "")
+				expect.Contains(t, got.Stderr, "postern: cannot confine the command", profileRemedy, call)
 			})
 		}
 	})
@@ -114,9 +115,9 @@ func TestShippedProfileDeniesByDefault(t *testing.T) {
 		c := container{engine: e}
 		const answers = "unshare X\npersonality X\nclock_adjtime X\n"
 		got := c.with("--security-opt=seccomp=unconfined").run(t, "python3", "-c", unlistedCalls)
-		wantResult(t, got, 0, strings.ReplaceAll(answers, "X", "True"))
+		expect.Result(t, got, 0, strings.ReplaceAll(answers, "X", "True"))
 		got = c.under(t, shippedProfile(t)).run(t, "python3", "-c", unlistedCalls)
-		wantResult(t, got, 0, strings.ReplaceAll(answers, "X", "False"))
+		expect.Result(t, got, 0, strings.ReplaceAll(answers, "X", "False"))
 	})
 }
 
@@ -133,6 +134,6 @@ print(f.ThreadPoolExecutor().submit(r.urlopen, sys.argv[1]).result().read().deco
 		o := testenv.NewOrigin(t).HTTP(nil)
 		c := container{engine: e, user: testenv.Ordinary}.under(t, shippedProfile(t))
 		got := c.run(t, "postern", "run", "--allow", o.Name, "--", "sh", "-c", script, "sh", "http://"+o.Name)
-		wantResult(t, got, 0, hello(o)+hello(o))
+		expect.Result(t, got, 0, expect.Hello(o)+expect.Hello(o))
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/postern/postern/internal/test/real/expect"
 	"github.com/postern/postern/testenv"
 )
 
@@ -30,23 +31,23 @@ func TestDockerSocketIsAWayOut(t *testing.T) {
 			}
 
 			got := run()
-			wantContains(t, got.Stderr, "docker: ", testenv.DockerSocket) // the client's own complaint
+			expect.Contains(t, got.Stderr, "docker: ", testenv.DockerSocket) // the client's own complaint
 			if seen := unlisted.Seen(); got.Status == 0 || len(seen) > 0 || strings.Contains(got.Stderr, "way out") {
 				t.Errorf("with the socket hidden, the origin saw %q: %v", seen, got)
 			}
 
 			log := filepath.Join(testenv.TempDir(t), "net.jsonl")
 			got = run("--quiet", "--log", log, "--allow-socket", testenv.DockerSocket)
-			wantResult(t, got, 0, hello(unlisted))
-			wantContains(t, got.Stderr, "postern: "+testenv.DockerSocket+" is a way out", "a container engine")
+			expect.Result(t, got, 0, expect.Hello(unlisted))
+			expect.Contains(t, got.Stderr, "postern: "+testenv.DockerSocket+" is a way out", "a container engine")
 
 			text, err := os.ReadFile(log)
-			must(t, err)
+			expect.NoError(t, err)
 			start, _, _ := strings.Cut(string(text), "\n")
-			wantContains(t, start, `"event":"start"`, `"ways_out":[{"path":"`+testenv.DockerSocket+`"`)
+			expect.Contains(t, start, `"event":"start"`, `"ways_out":[{"path":"`+testenv.DockerSocket+`"`)
 
 			report := testenv.Run(t, testenv.Root.Command(t, postern, "report", log)).Stdout
-			wantContains(t, report, "An allowed socket was a way out", testenv.DockerSocket)
+			expect.Contains(t, report, "An allowed socket was a way out", testenv.DockerSocket)
 			if strings.Contains(report, "Nothing was denied") {
 				t.Errorf("the report reassures:\n%s", report)
 			}

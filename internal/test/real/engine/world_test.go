@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/postern/postern/internal/test/real/expect"
 	"github.com/postern/postern/testenv"
 )
 
@@ -18,14 +19,14 @@ func TestEnginesBuildAndBridge(t *testing.T) {
 			o := testenv.NewOrigin(t).HTTP(nil)
 			dir := testenv.TempDir(t)
 			recipe := "FROM " + testenv.Image + "\nRUN wget -O /built http://" + o.IPv4.String() + "/\n"
-			must(t, os.WriteFile(filepath.Join(dir, "Dockerfile"), []byte(recipe), 0o644))
+			expect.NoError(t, os.WriteFile(filepath.Join(dir, "Dockerfile"), []byte(recipe), 0o644))
 			for _, args := range [][]string{{"build", "--tag=localhost/built", dir}, {"network", "create", "second"}} {
 				if got := testenv.Run(t, e.Command(t, args...)); got.Status != 0 {
 					t.Fatal(got)
 				}
 			}
 			run := e.Command(t, "run", "--rm", "--network=second", "localhost/built", "sh", "-c", "cat /built; wget -qO- http://"+o.Name)
-			wantResult(t, testenv.Run(t, run), 0, hello(o)+hello(o))
+			expect.Result(t, testenv.Run(t, run), 0, expect.Hello(o)+expect.Hello(o))
 		})
 	}
 }

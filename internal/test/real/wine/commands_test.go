@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/net/proxy"
 
+	"github.com/postern/postern/internal/test/real/expect"
 	"github.com/postern/postern/testenv"
 )
 
@@ -42,16 +43,16 @@ func (w windows) inProxyMode(t *testing.T, args ...string) testenv.Result {
 
 func (w windows) autoRefuses(t *testing.T) {
 	got := w.run(t, "postern", "run", "--", "client", "args", "started")
-	wantResult(t, got, 125, "")
-	wantContains(t, got.Stderr, "no enforcing mode exists on windows", "POSTERN_MODE=proxy")
+	expect.Result(t, got, 125, "")
+	expect.Contains(t, got.Stderr, "no enforcing mode exists on windows", "POSTERN_MODE=proxy")
 
 	got = w.with("POSTERN_MODE=auto,proxy").run(t, "postern", "run", "--", "client", "args", "started")
-	wantResult(t, got, 0, "started\n")
-	wantContains(t, got.Stderr, "running in mode proxy: not enforced")
+	expect.Result(t, got, 0, "started\n")
+	expect.Contains(t, got.Stderr, "running in mode proxy: not enforced")
 
 	got = w.inProxyMode(t, "--profile", "workspace", "--", "client", "args", "started")
-	wantResult(t, got, 125, "")
-	wantContains(t, got.Stderr, "file rules")
+	expect.Result(t, got, 125, "")
+	expect.Contains(t, got.Stderr, "file rules")
 }
 
 func (w windows) doctor(t *testing.T) {
@@ -59,7 +60,7 @@ func (w windows) doctor(t *testing.T) {
 	if got.Status != 1 {
 		t.Errorf("want exit status 1, got %v", got)
 	}
-	wantContains(t, got.Stdout, "windows/amd64", "no enforcing mode exists on windows", "Linux container or virtual machine")
+	expect.Contains(t, got.Stdout, "windows/amd64", "no enforcing mode exists on windows", "Linux container or virtual machine")
 }
 
 func (w windows) check(t *testing.T) {
@@ -68,13 +69,13 @@ func (w windows) check(t *testing.T) {
 		"hosts.txt":    "\ufeff*.two.test # ours\n\nthree.test:22\n",
 	})
 	got := w.run(t, "postern", "check", "--config", `.\postern.yaml`, "one.test", "a.two.test", "three.test:22")
-	wantResult(t, got, 0, "allow one.test:443 (rule one.test)\nallow a.two.test:443 (rule *.two.test)\nallow three.test:22 (rule three.test:22)\n")
+	expect.Result(t, got, 0, "allow one.test:443 (rule one.test)\nallow a.two.test:443 (rule *.two.test)\nallow three.test:22 (rule three.test:22)\n")
 
 	got = w.run(t, "postern", "check", "--config", "Z:"+strings.ReplaceAll(w.dir, "/", `\`)+`\postern.yaml`, "bad.two.test", "four.test")
 	if got.Status != 1 {
 		t.Errorf("want exit status 1, got %v", got)
 	}
-	wantContains(t, got.Stdout, "deny bad.two.test:443", "deny four.test:443")
+	expect.Contains(t, got.Stdout, "deny bad.two.test:443", "deny four.test:443")
 }
 
 func (w windows) runAndReport(t *testing.T) {
@@ -83,14 +84,14 @@ func (w windows) runAndReport(t *testing.T) {
 	w = w.withFiles(t, map[string]string{"hosts.txt": allowed.Name + "\n"})
 	got := w.inProxyMode(t, "--allow-file", "hosts.txt", "--log", "net.jsonl", "--fail-on-deny", "--",
 		"client", "get", "http://"+allowed.Name, "http://"+denied.Name, "https://"+denied.IPv4.String())
-	wantResult(t, got, 77, hello(allowed)+"refused\nrefused\n")
-	wantContains(t, got.Stderr, "not enforced", "blocked "+denied.Name+":80", "blocked "+denied.IPv4.String()+":443")
+	expect.Result(t, got, 77, expect.Hello(allowed)+"refused\nrefused\n")
+	expect.Contains(t, got.Stderr, "not enforced", "blocked "+denied.Name+":80", "blocked "+denied.IPv4.String()+":443")
 	wantUntouched(t, denied)
 
 	report := w.run(t, "postern", "report", "net.jsonl")
-	wantContains(t, report.Stdout, "2 destinations denied", "Not enforced", allowed.Name, "--allow "+denied.Name)
+	expect.Contains(t, report.Stdout, "2 destinations denied", "Not enforced", allowed.Name, "--allow "+denied.Name)
 	w = w.withFiles(t, map[string]string{"net.jsonl": readFile(t, filepath.Join(w.dir, "net.jsonl"))})
-	wantResult(t, w.run(t, "postern", "report", "net.jsonl"), 0, report.Stdout)
+	expect.Result(t, w.run(t, "postern", "report", "net.jsonl"), 0, report.Stdout)
 }
 
 func (w windows) outerProxy(t *testing.T) {
@@ -99,27 +100,27 @@ func (w windows) outerProxy(t *testing.T) {
 	w = w.withFiles(t, map[string]string{"login.txt": "staff:sesame\n"})
 	got := w.inProxyMode(t, "--upstream", "http://"+outer.Addr, "--upstream-credentials", "login.txt", "--allow", o.Name, "--",
 		"client", "get", "http://"+o.Name)
-	wantResult(t, got, 0, hello(o))
+	expect.Result(t, got, 0, expect.Hello(o))
 
 	// Windows keeps the case in which a variable was first set, and ignores it.
 	got = w.with("Http_Proxy="+outer.URL).inProxyMode(t, "--allow", o.Name, "--", "client", "get", "http://"+o.Name)
-	wantResult(t, got, 0, hello(o))
+	expect.Result(t, got, 0, expect.Hello(o))
 }
 
 func (w windows) argumentsAndStatus(t *testing.T) {
 	args := []string{"two words", `a"b`, `C:\dir\`, "", "é"}
-	wantResult(t, w.inProxyMode(t, append([]string{"--", "client", "args"}, args...)...), 0, strings.Join(args, "\n")+"\n")
-	wantResult(t, w.inProxyMode(t, "--", "client", "exit", "3"), 3, "")
-	wantResult(t, w.inProxyMode(t, "--", "no-such-program"), 127, "")
+	expect.Result(t, w.inProxyMode(t, append([]string{"--", "client", "args"}, args...)...), 0, strings.Join(args, "\n")+"\n")
+	expect.Result(t, w.inProxyMode(t, "--", "client", "exit", "3"), 3, "")
+	expect.Result(t, w.inProxyMode(t, "--", "no-such-program"), 127, "")
 
 	w = w.withFiles(t, map[string]string{"build.cmd": "@echo off\necho building %1\nexit /b 4\n"})
-	wantResult(t, w.inProxyMode(t, "--", `.\build`, "all"), 4, "building all\r\n")
+	expect.Result(t, w.inProxyMode(t, "--", `.\build`, "all"), 4, "building all\r\n")
 }
 
 func (w windows) variablesIgnoreCase(t *testing.T) {
 	w = w.with("Aws_Key=hidden-1", "NPM_TOKEN=hidden-2", "Api_Token=hidden", "Kept=yes")
 	got := w.inProxyMode(t, "--unset-env", "AWS_*", "--unset-env", "npm_token", "--secret", "API_TOKEN=api.test", "--", "client", "env")
-	wantContains(t, got.Stdout, "Kept=yes\n", "API_TOKEN=postern_", "HTTPS_PROXY=http://127.0.0.1:")
+	expect.Contains(t, got.Stdout, "Kept=yes\n", "API_TOKEN=postern_", "HTTPS_PROXY=http://127.0.0.1:")
 	if strings.Contains(got.Stdout, "hidden") {
 		t.Errorf("the command got a value that was to be kept from it:\n%s", got.Stdout)
 	}
@@ -136,9 +137,9 @@ func (w windows) variablesIgnoreCase(t *testing.T) {
 
 func (w windows) homeDirectory(t *testing.T) {
 	list := filepath.Join(w.prefix, "drive_c/users", user.String(), "hosts.txt")
-	must(t, os.WriteFile(list, []byte("one.test\r\n"), 0o644))
+	expect.NoError(t, os.WriteFile(list, []byte("one.test\r\n"), 0o644))
 	for _, path := range []string{"~/hosts.txt", `~\hosts.txt`} {
-		wantResult(t, w.run(t, "postern", "check", "--allow-file", path, "one.test"), 0, "allow one.test:443 (rule one.test)\n")
+		expect.Result(t, w.run(t, "postern", "check", "--allow-file", path, "one.test"), 0, "allow one.test:443 (rule one.test)\n")
 	}
 }
 
@@ -156,7 +157,7 @@ func (w windows) serve(t *testing.T) {
 	for _, scheme := range []string{"http", "socks5"} {
 		via := &url.URL{Scheme: scheme, Host: addr, User: url.UserPassword("build", "sesame")}
 		for _, start := range []string{"http://", "https://"} {
-			if body, err := get(via, start+allowed.Name); body != hello(allowed) {
+			if body, err := get(via, start+allowed.Name); body != expect.Hello(allowed) {
 				t.Errorf("%s through %s: got %q, %v", start, scheme, body, err)
 			}
 			if body, err := get(via, start+denied.Name); err == nil {
@@ -170,7 +171,7 @@ func (w windows) serve(t *testing.T) {
 	}
 
 	socks, err := proxy.SOCKS5("tcp", addr, &proxy.Auth{User: "build", Password: "sesame"}, &net.Dialer{Timeout: patience})
-	must(t, err)
+	expect.NoError(t, err)
 	if _, err := socks.Dial("tcp", allowed.Name+":81"); err == nil || !strings.Contains(err.Error(), "connection refused") {
 		t.Errorf("SOCKS5 to a closed port: want connection refused, got %v", err)
 	}
@@ -206,24 +207,6 @@ func get(via *url.URL, target string) (string, error) {
 	}
 	body, err := io.ReadAll(response.Body)
 	return string(body), err
-}
-
-func hello(o *testenv.Origin) string { return "hello from " + o.Name + "\n" }
-
-func wantResult(t *testing.T, got testenv.Result, status int, stdout string) {
-	t.Helper()
-	if got.Status != status || got.Stdout != stdout {
-		t.Errorf("want exit status %d and stdout %q, got %v", status, stdout, got)
-	}
-}
-
-func wantContains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
 }
 
 func wantUntouched(t *testing.T, o *testenv.Origin) {

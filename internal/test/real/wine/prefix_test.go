@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/postern/postern/internal/test/real/expect"
 	"github.com/postern/postern/testenv"
 )
 
@@ -47,7 +48,7 @@ func newWindows(t *testing.T) windows {
 	// the call to an older function that does the same.
 	if dll := filepath.Join(system, "bcryptprimitives.dll"); !exists(dll) {
 		exports := filepath.Join(testenv.TempDir(t), "exports.def")
-		must(t, os.WriteFile(exports, []byte("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n"), 0o644))
+		expect.NoError(t, os.WriteFile(exports, []byte("EXPORTS\nProcessPrng = advapi32.SystemFunction036\n"), 0o644))
 		wantSuccess(t, w.unix(t, ld, "-m", "i386pep", "--dll", "--entry=0", "-o", dll, exports))
 	}
 	return w
@@ -73,7 +74,7 @@ func (w windows) withFiles(t *testing.T, files map[string]string) windows {
 	t.Helper()
 	w.dir = testenv.TempDir(t)
 	for name, text := range files {
-		must(t, os.WriteFile(filepath.Join(w.dir, name), []byte(strings.ReplaceAll(text, "\n", "\r\n")), 0o644))
+		expect.NoError(t, os.WriteFile(filepath.Join(w.dir, name), []byte(strings.ReplaceAll(text, "\n", "\r\n")), 0o644))
 	}
 	return w
 }
@@ -94,10 +95,10 @@ func (w windows) startUnix(t *testing.T, program string, args ...string) process
 	}
 	dir := testenv.TempDir(t)
 	stdout, err := os.Create(filepath.Join(dir, "stdout"))
-	must(t, err)
+	expect.NoError(t, err)
 	defer stdout.Close()
 	stderr, err := os.Create(filepath.Join(dir, "stderr"))
-	must(t, err)
+	expect.NoError(t, err)
 	defer stderr.Close()
 	cmd.Stdout = stdout
 	cmd.Stderr = stderr
@@ -132,15 +133,8 @@ func exists(path string) bool {
 func readFile(t *testing.T, path string) string {
 	t.Helper()
 	text, err := os.ReadFile(path)
-	must(t, err)
+	expect.NoError(t, err)
 	return string(text)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantSuccess(t *testing.T, got testenv.Result) {
