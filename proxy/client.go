@@ -8,15 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/relay/backlog"
 	"github.com/postern/postern/internal/upstream/socks"
 )
-
-// stream is a connection that can be half-closed.
-type stream interface {
-	net.Conn
-	CloseWrite() error
-}
 
 // client is an accepted connection. One goroutine or tunnel owns it at a time,
 // and the last owner calls close.
@@ -36,7 +31,7 @@ type client struct {
 	silent     atomic.Bool // it is at the proxy port, and has yet to send a byte
 	closeOnce  sync.Once
 
-	origin stream // of its tunnel; guarded by server.mu
+	origin relay.Stream // of its tunnel; guarded by server.mu
 }
 
 // track returns nil, having closed conn, if the server is closed. For a client
@@ -60,7 +55,7 @@ func (s *Server) track(conn *net.TCPConn) (c *client, refusing int) {
 }
 
 // stream returns where the client's own protocol is spoken.
-func (c *client) stream() stream {
+func (c *client) stream() relay.Stream {
 	if c.secure != nil {
 		return c.secure
 	}
@@ -70,7 +65,7 @@ func (c *client) stream() stream {
 // Read returns the unread bytes first.
 func (c *client) Read(p []byte) (int, error) {
 	if len(c.unread) == 0 {
-		return readConn(c.stream(), p)
+		return relay.Read(c.stream(), p)
 	}
 	n := copy(p, c.unread)
 	if c.unread = c.unread[n:]; len(c.unread) == 0 {
@@ -87,13 +82,9 @@ func (c *client) fill() error {
 		}
 		defer c.server.giveBack(held)
 	}
-	buf, n, err := readPooled(c.conn)
-	if err != nil {
-		return err
-	}
-	c.unread = append(c.unread, buf[:n]...)
-	buffers.Put(buf)
-	return nil
+	var err error
+	c.unread, err = relay.AppendRead(c.unread, c.conn)
+	return err
 }
 
 // awaitFirst waits for the first bytes of a request, and then starts the time
@@ -121,11 +112,11 @@ func (c *client) interrupt() {
 	switch {
 	case c.origin == nil:
 	case c.sent.Load():
-		closeSocket(tcpOf(c.origin))
+		relay.Close(c.origin)
 	default:
-		reset(c.origin) // it must not take a part for the whole
+		relay.Reset(c.origin) // it must not take a part for the whole
 	}
-	reset(c.conn)
+	relay.Reset(c.conn)
 }
 
 func (c *client) close() {
@@ -150,7 +141,7 @@ func (c *client) close() {
 
 // abort closes so that the client sees an error, not a clean end.
 func (c *client) abort() {
-	reset(c.conn)
+	relay.Reset(c.conn)
 	c.close()
 }
 
@@ -179,31 +170,14 @@ func (c *client) refuseExcess() {
 	}
 }
 
-func reset(conn net.Conn) {
-	tcp := tcpOf(conn)
-	_ = tcp.SetLinger(0)
-	closeSocket(tcp)
-}
-
-// tcpOf returns the socket under conn, which is one or wraps one.
-func tcpOf(conn net.Conn) *net.TCPConn {
-	for {
-		wrapper, ok := conn.(interface{ NetConn() net.Conn })
-		if !ok {
-			return conn.(*net.TCPConn)
-		}
-		conn = wrapper.NetConn()
-	}
-}
-
 // rereadStream is a stream whose bytes come through another reader.
 type rereadStream struct {
-	stream
+	relay.Stream
 	r io.Reader
 }
 
 func (s rereadStream) Read(p []byte) (int, error) { return s.r.Read(p) }
-func (s rereadStream) NetConn() net.Conn          { return s.stream }
+func (s rereadStream) NetConn() net.Conn          { return s.Stream }
 
 // join adds to what Close waits for, unless the server is closed.
 func (s *Server) join() bool {

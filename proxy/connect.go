@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/upstream/socks"
 )
 
@@ -87,6 +88,6 @@ func (s *Server) connect(c *client, target string, via, logins []string) {
 		return
 	}
 	s.tunnel(c, request{dest: dest, via: ViaConnect, hops: hops}, c.refuseHTTP, func() {
-		_, _ = writeConn(c.conn, []byte(established))
+		_, _ = relay.Write(c.conn, []byte(established))
 	})
 }

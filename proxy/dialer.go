@@ -14,6 +14,7 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/policy/hostaddr"
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/upstream"
 )
 
@@ -114,7 +115,7 @@ func (d *dialer) isSelf(dest allowlist.Dest) bool {
 }
 
 // open connects to the destination of a passage, directly or by a tunnel.
-func (s *Server) open(ctx context.Context, p *passage) (stream, error) {
+func (s *Server) open(ctx context.Context, p *passage) (relay.Stream, error) {
 	conn, err := s.reach(ctx, p)
 	if err == nil && s.shed(conn) {
 		return nil, errNoDescriptor
@@ -122,7 +123,7 @@ func (s *Server) open(ctx context.Context, p *passage) (stream, error) {
 	return conn, err
 }
 
-func (s *Server) reach(ctx context.Context, p *passage) (stream, error) {
+func (s *Server) reach(ctx context.Context, p *passage) (relay.Stream, error) {
 	if p.outer == nil {
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
@@ -135,9 +136,9 @@ func (s *Server) reach(ctx context.Context, p *passage) (stream, error) {
 		return nil, err
 	}
 	if len(early) > 0 {
-		return rereadStream{conn.(stream), io.MultiReader(bytes.NewReader(early), conn)}, nil
+		return rereadStream{conn.(relay.Stream), io.MultiReader(bytes.NewReader(early), conn)}, nil
 	}
-	return conn.(stream), nil
+	return conn.(relay.Stream), nil
 }
 
 // hops returns the Via header for the outer proxy.
@@ -174,12 +175,12 @@ func (d *dialer) toKDC(ctx context.Context, address string) (net.Conn, error) {
 
 // dialAny returns the first connection that succeeds. Each address is tried
 // when the one before has failed or has taken a while.
-func (d *dialer) dialAny(ctx context.Context, addrs []netip.Addr, port uint16) (stream, error) {
+func (d *dialer) dialAny(ctx context.Context, addrs []netip.Addr, port uint16) (relay.Stream, error) {
 	if len(addrs) == 1 {
 		return d.dial(ctx, netip.AddrPortFrom(addrs[0], port))
 	}
 	type result struct {
-		conn stream
+		conn relay.Stream
 		err  error
 	}
 	results, returned := make(chan result), make(chan struct{})
@@ -218,7 +219,7 @@ func (d *dialer) dialAny(ctx context.Context, addrs []netip.Addr, port uint16) (
 	return nil, err
 }
 
-func (d *dialer) dial(ctx context.Context, to netip.AddrPort) (stream, error) {
+func (d *dialer) dial(ctx context.Context, to netip.AddrPort) (relay.Stream, error) {
 	if d.isSelf(destOf(to)) {
 		return nil, errLoop
 	}
@@ -227,7 +228,7 @@ func (d *dialer) dial(ctx context.Context, to netip.AddrPort) (stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return conn.(stream), nil
+	return conn.(relay.Stream), nil
 }
 
 // growStack gives a new goroutine at once the stack that a dial needs. Left to

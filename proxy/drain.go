@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/relay/backlog"
 )
 
@@ -71,7 +72,7 @@ func (s *Server) survey() delivery {
 	note := func(c *client, origin net.Conn) {
 		waiting[c] = true
 		if origin != nil {
-			state := backlog.Of(tcpOf(origin))
+			state := backlog.Of(relay.Socket(origin))
 			d.progress += state.Acked
 			d.backlog = d.backlog || state.Waiting()
 		}
@@ -115,7 +116,7 @@ func (s *Server) endUpload(x *exchange) {
 }
 
 func (c *client) undelivered() bool {
-	return !c.sent.Load() && (c.hasPayload.Load() || isPayload(peekQueued(c.conn)))
+	return !c.sent.Load() && (c.hasPayload.Load() || isPayload(relay.PeekQueued(c.conn)))
 }
 
 // isPayload is false for a TLS hello, which is of no use once its client has gone.

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/relay/backlog"
 )
 
@@ -45,7 +46,7 @@ func TestResetAfterACleanEndIsNotPassedOn(t *testing.T) {
 	must(t, p.CloseWrite())
 	backlog.Await(t.Context(), p.TCPConn, patience)
 	time.Sleep(brief)
-	reset(p.TCPConn)
+	relay.Reset(p.TCPConn)
 	close(gone)
 	if !receive(t, clean) {
 		t.Error("the origin did not get all, and a clean end")

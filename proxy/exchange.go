@@ -17,6 +17,7 @@ import (
 	"github.com/elazarl/goproxy"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/relay/backlog"
 	"github.com/postern/postern/internal/upstream/unlogged"
 )
@@ -94,7 +95,7 @@ func (d *webDoor) exchange(w http.ResponseWriter, r *http.Request, conn *webConn
 	if truncated != nil {
 		// goproxy would end the body as if it were whole.
 		if !x.http2 {
-			reset(conn.client.conn)
+			relay.Reset(conn.client.conn)
 		}
 		panic(http.ErrAbortHandler)
 	}
@@ -166,9 +167,9 @@ func (x *exchange) cut() {
 	x.mu.Lock()
 	pooled := pooledOf(x.origin)
 	x.mu.Unlock()
-	reset(x.conn.client.conn)
+	relay.Reset(x.conn.client.conn)
 	if pooled != nil && pooled.user.Load() == x {
-		reset(pooled)
+		relay.Reset(pooled)
 	}
 	x.cancel(nil)
 }
@@ -272,20 +273,21 @@ func (x *exchange) upgrade(resp *http.Response) error {
 	_, _ = c.stream().Write(head.Bytes()) // the relay meets the same error
 	x.mu.Lock()
 	x.handlerDone = true
-	origin := x.origin.(stream)
+	origin := x.origin.(relay.Stream)
 	x.mu.Unlock()
 	if pooled := pooledOf(origin); pooled != nil {
 		_ = s.release(&pooled.lease) // it has left the pool, and the passage's lease covers it
 	}
 	if s.holdTunnel(x.passage, c, origin) != nil {
-		reset(origin) // the relay fails, and reports why
-		reset(c.conn)
+		relay.Reset(origin) // the relay fails, and reports why
+		relay.Reset(c.conn)
 	}
 	what := checkNothing
 	if c.secure == nil && strings.Contains(strings.ToUpper(resp.Header.Get("Upgrade")), "TLS/") {
 		what = checkUpgrade
 	}
-	s.relay(c, rereadStream{origin, resp.Body}, x.passage, what)
+	t := s.newTunnel(c, rereadStream{origin, resp.Body}, x.passage, what)
+	go t.run() // so that the handler can return
 	return nil
 }
 
@@ -305,7 +307,7 @@ func (x *exchange) onConn(info httptrace.GotConnInfo) {
 		return // it is closed, and the transport tries another
 	}
 	if s.hold(&p.lease, func() { p.lease.at = p.dialled(info.Conn) }) != nil {
-		reset(info.Conn) // the transport would still write the request
+		relay.Reset(info.Conn) // the transport would still write the request
 		x.cut()
 	}
 }
@@ -347,7 +349,7 @@ func (x *exchange) passHalfClose() {
 		return
 	}
 	if x.hasBody {
-		if !backlog.Await(x.ctx, tcpOf(origin), 0) || backlog.Of(tcpOf(origin)).Dead {
+		if !backlog.Await(x.ctx, relay.Socket(origin), 0) || backlog.Of(relay.Socket(origin)).Dead {
 			return // the handler is about to end
 		}
 		x.mu.Lock()

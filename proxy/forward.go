@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/postern/postern/internal/relay"
 )
 
 // prepare turns a client's request into the one to send, changing as little as
@@ -190,12 +192,8 @@ func (w *flushingWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// ReadFrom spares io.Copy a new buffer for each response.
-func (w *flushingWriter) ReadFrom(r io.Reader) (int64, error) {
-	buf := buffers.Get().(*buffer)
-	defer buffers.Put(buf)
-	return io.CopyBuffer(struct{ io.Writer }{w}, r, buf[:])
-}
+// ReadFrom keeps io.Copy from making a new buffer for each response.
+func (w *flushingWriter) ReadFrom(r io.Reader) (int64, error) { return relay.Copy(w, r) }
 
 // Unwrap lets goproxy flush before trailers.
 func (w *flushingWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -86,7 +86,7 @@ func (s *Server) serveTLS(c *client, r request) {
 		return
 	}
 	_ = c.conn.SetDeadline(time.Time{})
-	c.secure, web.stream = secure, secure
+	c.secure, web.Stream = secure, secure
 	if secure.ConnectionState().NegotiatedProtocol == "h2" {
 		s.web().handOver(secure, c) // net/http knows HTTP/2 by this type
 	} else {

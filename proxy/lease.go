@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/relay"
 )
 
 // lease is what the policy has allowed of one tunnel, request or pooled
@@ -151,8 +152,8 @@ func (s *Server) holdTunnel(p *passage, c *client, origin net.Conn) error {
 	return s.hold(&p.lease, func() {
 		p.lease.at = p.dialled(origin)
 		p.lease.cut = func() {
-			reset(origin)
-			reset(c.conn)
+			relay.Reset(origin)
+			relay.Reset(c.conn)
 		}
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/relay"
 )
 
 func denying(t testing.TB, deny string) *allowlist.List {
@@ -142,7 +143,7 @@ func TestSetPolicyDuringTheLookup(t *testing.T) {
 			t.Errorf("%q: %s", request, resp.Status)
 		}
 		r.wantCloses(t, 1, "new policy")
-		if hasPending(origin) {
+		if relay.HasPending(origin) {
 			t.Error("the origin was dialled")
 		}
 	}

@@ -46,8 +46,6 @@ const (
 	// silentGrace is how long Shutdown waits for the first byte of a client,
 	// whose request may be on its way.
 	silentGrace = time.Second
-	// pipeIdle is how long a tunnel keeps its pipe after the last byte.
-	pipeIdle = 100 * time.Millisecond
 	// acceptRetry is the pause after accept fails, as for want of descriptors.
 	acceptRetry = 50 * time.Millisecond
 )
@@ -89,15 +87,9 @@ const (
 	maxLookups = 4096
 	// maxPooled bounds the unused connections to HTTP origins.
 	maxPooled = 128
-	// maxUnparked tunnels wait in goroutines of their own, which is a little
-	// quicker. With more, silent ones are parked.
-	maxUnparked = 128
-	// bufferSize is the unit of copying. A tunnel that fills it goes on to a pipe.
-	bufferSize = 32 << 10
-	// maxPipes of pipeSize come to a quarter of an ordinary user's default quota
-	// (fs.pipe-user-pages-soft), past which all the user's new pipes shrink.
-	maxPipes = 16
-	pipeSize = 1 << 20
+	// tlsRecordSize is the most that one TLS record holds, and so the size of a
+	// transport's read buffer.
+	tlsRecordSize = 16 << 10
 	// maxSynthetic bounds the memory for names; the default range holds as many.
 	maxSynthetic = 1 << 17
 	// maxQuery is the largest DNS query read from a datagram.

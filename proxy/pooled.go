@@ -5,12 +5,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/upstream/upload"
 )
 
 // pooledConn is a connection to an origin that exchanges take turns on.
 type pooledConn struct {
-	stream
+	relay.Stream
 	user    atomic.Pointer[exchange]
 	writing sync.Mutex
 	upload  *upload.Watch
@@ -35,21 +36,21 @@ func pooledOf(conn net.Conn) *pooledConn {
 func (c *pooledConn) Close() error {
 	_ = c.server.release(&c.lease) // only a request has a reason to report
 	defer c.upload.Close()
-	return c.stream.Close()
+	return c.Stream.Close()
 }
 
-func (c *pooledConn) NetConn() net.Conn { return c.stream }
+func (c *pooledConn) NetConn() net.Conn { return c.Stream }
 
 func (c *pooledConn) Write(p []byte) (int, error) {
 	c.writing.Lock()
-	n, err := writeConn(c.stream, p)
+	n, err := relay.Write(c.Stream, p)
 	c.writing.Unlock()
 	c.upload.Wrote(err)
 	return n, err
 }
 
 func (c *pooledConn) Read(p []byte) (int, error) {
-	n, err := readConn(c.stream, p)
+	n, err := relay.Read(c.Stream, p)
 	return n, c.upload.Read(err)
 }
 

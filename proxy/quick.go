@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/relay"
 )
 
 // quickPool sends the commonest requests, those with no body straight to a plain
@@ -38,7 +39,7 @@ type quickConn struct {
 // isQuick also demands that the request is safe to repeat, as it is on a
 // connection that the origin had just closed.
 func isQuick(r *http.Request, p *passage, upgrade bool) bool {
-	return canPoll && p.plain && p.outer == nil && r.ContentLength == 0 && !upgrade && !r.Close &&
+	return relay.CanPoll && p.plain && p.outer == nil && r.ContentLength == 0 && !upgrade && !r.Close &&
 		(r.Method == http.MethodGet || r.Method == http.MethodHead)
 }
 
@@ -133,7 +134,7 @@ func (q *quickPool) take(d allowlist.Dest) *quickConn {
 		q.idle[d] = slices.Delete(idle, len(idle)-1, len(idle))
 		q.count--
 		q.mu.Unlock()
-		if c.r.Buffered() == 0 && !hasInput(tcpOf(c.pooledConn)) {
+		if c.r.Buffered() == 0 && !relay.HasInput(relay.Socket(c.pooledConn)) {
 			return c
 		}
 		c.Close()
@@ -161,7 +162,7 @@ func (q *quickPool) closeStale() {
 	defer q.mu.Unlock()
 	for d, idle := range q.idle {
 		q.idle[d] = slices.DeleteFunc(idle, func(c *quickConn) bool {
-			stale := q.ended || time.Since(c.idleSince) > poolTimeout || hasInput(tcpOf(c.pooledConn))
+			stale := q.ended || time.Since(c.idleSince) > poolTimeout || relay.HasInput(relay.Socket(c.pooledConn))
 			if stale {
 				c.Close()
 				q.count--

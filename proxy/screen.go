@@ -11,18 +11,42 @@ import (
 
 const reasonOpening allowlist.Reason = "malformed, oversized or unfinished TLS hello or HTTP header"
 
+// check says what is looked for in the bytes of a tunnel's client.
+type check int
+
+const (
+	checkOpening check = iota // the opening, and TLS that starts later
+	checkUpgrade              // the hello that follows an HTTP upgrade to TLS
+	checkNothing
+)
+
 // screen passes on a tunnel's bytes from its client, each once the hosts that it
 // states are allowed: in the opening, or in a TLS hello after a plain preamble.
-// The origin's bytes flow meanwhile.
+// The origin's bytes flow meanwhile. It is the tunnel's [relay.Screen].
 type screen struct {
 	tunnel   *tunnel
+	check    check
 	preamble preamble
 	sent     int // how much of client.unread has been passed on
 	stated   int // how many hosts the client has stated
 }
 
-// open checks and passes on the client's first bytes.
-func (s *screen) open() error {
+// Open checks and passes on the client's first bytes.
+func (s *screen) Open() error {
+	c := s.tunnel.client
+	switch s.check {
+	case checkOpening:
+		return s.passOpening()
+	case checkUpgrade:
+		return s.Pass(c.unread)
+	default:
+		unread := c.unread
+		c.unread = nil
+		return s.tunnel.relay.Send(unread)
+	}
+}
+
+func (s *screen) passOpening() error {
 	c := s.tunnel.client
 	defer s.release()
 	o := &opening{buf: &c.unread}
@@ -54,11 +78,13 @@ func (s *screen) open() error {
 	return s.flushAll()
 }
 
-// watching is false once the rest of the stream may pass unseen.
-func (s *screen) watching() bool { return !s.preamble.over(byte(s.tunnel.down.first.Load())) }
+// Watching is false once the rest of the stream may pass unseen.
+func (s *screen) Watching() bool {
+	return s.check != checkNothing && !s.preamble.over(s.tunnel.relay.Greeting())
+}
 
-// pass checks and passes on bytes that follow the opening.
-func (s *screen) pass(p []byte) error {
+// Pass checks and passes on bytes that follow the opening.
+func (s *screen) Pass(p []byte) error {
 	defer s.release()
 	s.tunnel.client.unread = p[:len(p):len(p)]
 	return s.flushAll()
@@ -113,7 +139,7 @@ func (s *screen) flush() error {
 
 func (s *screen) send(p []byte) error {
 	s.sent += len(p)
-	return s.tunnel.up.write(p)
+	return s.tunnel.relay.Send(p)
 }
 
 // checkHello checks the hello, if it is one, with which the unsent bytes start.

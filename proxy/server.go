@@ -23,6 +23,7 @@ import (
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/inspect/authority"
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/upstream"
 )
 
@@ -212,7 +213,7 @@ func (s *Server) acceptOrRefuse(l *net.TCPListener, serve, refuse func(*client))
 	s.spare.keep()
 	s.acceptor.Go(func() {
 		defer l.Close()
-		for draining := false; !draining || hasPending(l); {
+		for draining := false; !draining || relay.HasPending(l); {
 			conn, err := l.AcceptTCP()
 			switch {
 			case err == nil:
@@ -224,7 +225,7 @@ func (s *Server) acceptOrRefuse(l *net.TCPListener, serve, refuse func(*client))
 			case errors.Is(err, os.ErrDeadlineExceeded):
 				draining = true
 				_ = l.SetDeadline(time.Now().Add(drainQuiet))
-			case lacksDescriptor(err) && hasPending(l) && s.spare.lend():
+			case lacksDescriptor(err) && relay.HasPending(l) && s.spare.lend():
 			default:
 				time.Sleep(acceptRetry)
 			}

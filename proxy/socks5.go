@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/relay/sockerr"
 	"github.com/postern/postern/internal/upstream/socks"
 )
@@ -29,7 +30,7 @@ func (s *Server) serveSOCKS5(c *client) {
 	switch {
 	case err != nil:
 	case bytes.IndexByte(methods, socks.NoAuth) >= 0 && s.logsIn(c, "", ""):
-		_, err = writeConn(c.conn, []byte{socks.Version, socks.NoAuth})
+		_, err = relay.Write(c.conn, []byte{socks.Version, socks.NoAuth})
 	case bytes.IndexByte(methods, socks.Password) >= 0:
 		err = s.checkPassword(c)
 	default:
@@ -64,7 +65,7 @@ func (s *Server) serveSOCKS5(c *client) {
 		return
 	}
 	s.tunnel(c, request{dest: dest, via: ViaSOCKS5}, refuse, func() {
-		_, _ = writeConn(c.conn, socksReply(socks.Succeeded))
+		_, _ = relay.Write(c.conn, socksReply(socks.Succeeded))
 	})
 }
 
@@ -72,7 +73,7 @@ func (s *Server) serveSOCKS5(c *client) {
 // password is wrong. Where none is needed any will do, for a client that insists
 // on logging in, such as one set up for the outer proxy.
 func (s *Server) checkPassword(c *client) error {
-	if _, err := writeConn(c.conn, []byte{socks.Version, socks.Password}); err != nil {
+	if _, err := relay.Write(c.conn, []byte{socks.Version, socks.Password}); err != nil {
 		return err
 	}
 	if _, err := io.ReadFull(fields{c}, make([]byte, 1)); err != nil {
@@ -89,7 +90,7 @@ func (s *Server) checkPassword(c *client) error {
 	if !s.logsIn(c, string(user), string(password)) {
 		return errLogin
 	}
-	_, err = writeConn(c.conn, []byte{socks.PasswordVersion, socks.Succeeded})
+	_, err = relay.Write(c.conn, []byte{socks.PasswordVersion, socks.Succeeded})
 	return err
 }
 

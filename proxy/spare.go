@@ -6,6 +6,8 @@ import (
 	"os"
 	"sync"
 	"syscall"
+
+	"github.com/postern/postern/internal/relay"
 )
 
 // spare is a descriptor held back. When no other is left it is lent, to accept
@@ -68,7 +70,7 @@ func (s *Server) shed(conn net.Conn) bool {
 	if s.spare.reclaim() {
 		return false
 	}
-	reset(conn)
+	relay.Reset(conn)
 	s.spare.reclaim()
 	s.overloaded(errNoDescriptor)
 	return true

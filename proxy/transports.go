@@ -22,7 +22,7 @@ func (d *webDoor) newTransports() {
 		MaxIdleConns:           maxPooled,
 		MaxIdleConnsPerHost:    maxPooled,
 		MaxResponseHeaderBytes: maxResponseHeader,
-		ReadBufferSize:         bufferSize / 2, // a TLS record
+		ReadBufferSize:         tlsRecordSize,
 		DialContext:            d.dialPlain,
 	}
 	d.transport2 = d.transport.Clone()

@@ -3,28 +3,10 @@ package proxy
 import (
 	"cmp"
 	"context"
-	"errors"
-	"net"
-	"sync"
-	"syscall"
 	"time"
 
-	"github.com/postern/postern/internal/relay/backlog"
+	"github.com/postern/postern/internal/relay"
 )
-
-// tunnel joins a client to an origin. Each direction runs by itself, and the
-// later one to end closes both sides and reports.
-type tunnel struct {
-	client   *client
-	origin   stream
-	passage  *passage
-	up, down flow
-
-	mu    sync.Mutex
-	ended int
-	err   error
-	lost  bool
-}
 
 // tunnel takes c through the gate. It calls refuse, which must close c, or
 // accept, which tells the client that its bytes may flow.
@@ -48,11 +30,11 @@ func (s *Server) tunnel(c *client, r request, refuse func(error), accept func())
 		return
 	}
 	accept()
-	s.relay(c, origin, p, checkOpening)
+	s.newTunnel(c, origin, p, checkOpening).run() // on this goroutine, whose stack the dial has grown
 }
 
 // openTunnel dials for p, and gives up if a new policy refuses it meanwhile.
-func (s *Server) openTunnel(c *client, p *passage) (stream, error) {
+func (s *Server) openTunnel(c *client, p *passage) (relay.Stream, error) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
 	if err := s.hold(&p.lease, func() { p.lease.cut = cancel }); err != nil {
@@ -63,132 +45,50 @@ func (s *Server) openTunnel(c *client, p *passage) (stream, error) {
 		return nil, err
 	}
 	if err := s.holdTunnel(p, c, origin); err != nil {
-		reset(origin)
+		relay.Reset(origin)
 		return nil, err
 	}
 	return origin, nil
 }
 
-// check says what is looked for in the bytes of a tunnel's client.
-type check int
+// tunnel is an admitted client that is joined to its origin. It is the [relay.Owner].
+type tunnel struct {
+	client  *client
+	passage *passage
+	relay   relay.Tunnel
+}
 
-const (
-	checkOpening check = iota // the opening, and TLS that starts later
-	checkUpgrade              // the hello that follows an HTTP upgrade to TLS
-	checkNothing
-)
-
-// relay returns at once for an upgraded request.
-func (s *Server) relay(c *client, origin stream, p *passage, what check) {
-	t := &tunnel{client: c, origin: origin, passage: p}
-	t.up = flow{src: c.stream(), dst: origin, progress: &s.progress}
-	t.down = flow{src: origin, dst: c.stream()}
-	if what != checkNothing {
-		t.up.screen = &screen{tunnel: t, preamble: preamble{upgraded: what == checkUpgrade}}
+// newTunnel hands c and origin to a tunnel, which the caller must run.
+func (s *Server) newTunnel(c *client, origin relay.Stream, p *passage, what check) *tunnel {
+	t := &tunnel{client: c, passage: p}
+	t.relay = relay.Tunnel{
+		Client:   c.stream(),
+		Origin:   origin,
+		Owner:    t,
+		Screen:   &screen{tunnel: t, check: what, preamble: preamble{upgraded: what == checkUpgrade}},
+		Progress: &s.progress,
+		Stall:    s.handshakeTimeout,
 	}
 	c.hasPayload.Store(true)
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	c.origin = origin
 	if s.ctx.Err() != nil {
-		c.interrupt()
+		c.interrupt() // Close has passed this client before it had an origin
 	}
-	s.mu.Unlock()
-
-	openTunnels.Add(1)
-	go t.down.start(func(err error) {
-		t.settle(&t.down, err)
-		t.end(&t.down, &t.up, err)
-	})
-	upDone := func(err error) {
-		t.settle(&t.up, err)
-		t.end(&t.up, &t.down, err)
-		c.allSent()
-	}
-	open := func() {
-		if err := t.sendUnread(what); err != nil {
-			upDone(err)
-		} else {
-			t.up.start(upDone)
-		}
-	}
-	switch {
-	case len(c.unread) == 0 && t.up.parkFor(open):
-	case what == checkOpening:
-		open() // on the stack that the dial has grown
-	default:
-		go open()
-	}
+	return t
 }
 
-// sendUnread passes on the client's first bytes.
-func (t *tunnel) sendUnread(what check) error {
-	unread := t.client.unread
-	switch what {
-	case checkOpening:
-		return t.up.screen.open()
-	case checkUpgrade:
-		return t.up.screen.pass(unread)
-	default:
-		t.client.unread = nil
-		return t.up.write(unread)
-	}
-}
+// run starts the relay, which ends with the connections, at the latest at [Server.Close].
+func (t *tunnel) run() { t.relay.Run(t.client.server.ctx, len(t.client.unread) > 0) }
 
-// settle waits, if f has ended cleanly, until its reader has taken what is queued.
-func (t *tunnel) settle(f *flow, err error) {
-	if err == nil {
-		backlog.Await(t.client.server.ctx, tcpOf(f.dst), 0)
-	}
-}
+func (t *tunnel) Lost()       { t.client.server.noteLoss() }
+func (t *tunnel) ClientDone() { t.client.allSent() }
 
-// noteUnsent counts the tunnel as a loss if bytes are still queued for its origin.
-// The caller holds t.mu, and knows that they will not be sent.
-func (t *tunnel) noteUnsent() {
-	if !t.lost && backlog.Of(tcpOf(t.origin)).Unsent > 0 {
-		t.lost = true
-		t.client.server.noteLoss()
-	}
-}
-
-// end passes on how the direction f ended: a clean end as a half-close, and an
-// error as a reset.
-func (t *tunnel) end(f, other *flow, err error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	// A write in the other direction may have taken the error of a reset, and
-	// left this read a clean end. That error is EPIPE if a clean end came first.
-	if err == nil && !other.closed && !errors.Is(t.err, syscall.EPIPE) && wasReset(tcpOf(f.src)) {
-		err = syscall.ECONNRESET
-	}
-	if f == &t.up {
-		t.noteUnsent()
-	}
-	var failed writeError
-	switch {
-	case err == nil:
-		f.closed = true
-		if _, plain := f.dst.(*net.TCPConn); t.ended == 0 || !plain { // else the close below says it
-			_ = f.dst.CloseWrite()
-		}
-	case errors.As(err, &failed):
-		// What dst sent before it went is still due to src, for as long as src takes it.
-		backlog.OnStall(tcpOf(f.src), t.client.server.handshakeTimeout, func() { reset(f.src) })
-	default:
-		t.noteUnsent()
-		reset(t.client.conn)
-		reset(t.origin)
-	}
-	if t.err == nil && !errors.Is(err, net.ErrClosed) {
-		t.err = err
-	}
-	if t.ended++; t.ended < 2 {
-		return
-	}
+func (t *tunnel) Ended(sent, received int64, err error) {
 	if t.client.cutOff.Load() {
-		t.err = errCutOff
+		err = errCutOff
 	}
-	openTunnels.Add(-1)
-	tcpOf(t.origin).Close()
-	t.client.server.finish(t.passage, t.up.count, t.down.count, t.err)
+	t.client.server.finish(t.passage, sent, received, err)
 	t.client.close()
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/elazarl/goproxy"
 
 	"github.com/postern/postern/allowlist"
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/upstream"
 	"github.com/postern/postern/internal/upstream/upload"
 )
@@ -98,7 +99,7 @@ func (s *Server) newWebDoor() *webDoor {
 // serve hands c to net/http. captured is zero for a client of the proxy port.
 func (d *webDoor) serve(c *client, captured allowlist.Dest) {
 	_ = c.conn.SetDeadline(time.Time{})
-	d.handOver(&webConn{stream: c.conn, client: c, captured: captured}, c)
+	d.handOver(&webConn{Stream: c.conn, client: c, captured: captured}, c)
 }
 
 func webConnOf(conn net.Conn) *webConn {
@@ -166,9 +167,9 @@ func (d *webDoor) dial(ctx context.Context) (*pooledConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &pooledConn{stream: conn, upload: upload.NewWatch(), server: s, lease: lease{to: p.dest}}
-	if err := s.hold(&c.lease, func() { c.lease.at, c.lease.cut = p.dialled(conn), func() { reset(conn) } }); err != nil {
-		reset(conn)
+	c := &pooledConn{Stream: conn, upload: upload.NewWatch(), server: s, lease: lease{to: p.dest}}
+	if err := s.hold(&c.lease, func() { c.lease.at, c.lease.cut = p.dialled(conn), func() { relay.Reset(conn) } }); err != nil {
+		relay.Reset(conn)
 		return nil, err
 	}
 	return c, nil
@@ -176,7 +177,7 @@ func (d *webDoor) dial(ctx context.Context) (*pooledConn, error) {
 
 // webConn is a client in the hands of net/http.
 type webConn struct {
-	stream
+	relay.Stream
 	client    *client
 	captured  allowlist.Dest
 	inspected Via // the door, if the client's TLS ends here
@@ -212,7 +213,7 @@ func (c *webConn) Close() error {
 	if c.spent.Load() {
 		return nil // release lingers first
 	}
-	return c.stream.Close()
+	return c.Stream.Close()
 }
 
 func (c *webConn) release() {
@@ -234,4 +235,4 @@ func (c *webConn) hijack(w http.ResponseWriter) error {
 	return nil
 }
 
-func (c *webConn) Write(p []byte) (int, error) { return writeConn(c.stream, p) }
+func (c *webConn) Write(p []byte) (int, error) { return relay.Write(c.Stream, p) }

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/upstream/unlogged"
 	"github.com/postern/postern/internal/upstream/upload"
 )
@@ -180,12 +181,12 @@ func (f *Forwarder) open(request context.Context, _, _ string) (net.Conn, error)
 
 func (f *Forwarder) wrap(conn net.Conn, header string) net.Conn {
 	limit := cmp.Or(int(f.transport.MaxResponseHeaderBytes), maxAnswer)
-	return unlogged.NewHTTP1(&proxyConn{conn.(unlogged.Stream), header, upload.NewWatch()}, limit)
+	return unlogged.NewHTTP1(&proxyConn{conn.(relay.Stream), header, upload.NewWatch()}, limit)
 }
 
 // proxyConn is a connection to the proxy. One request owns it at a time.
 type proxyConn struct {
-	unlogged.Stream
+	relay.Stream
 	header string // the Proxy-Authorization of its next request
 	upload *upload.Watch
 }

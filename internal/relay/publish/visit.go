@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/relay/backlog"
 )
 
@@ -108,8 +109,6 @@ func (v *visit) awaitAnswer(ctx context.Context) {
 
 // abort closes so that both sides see an error, not a clean end.
 func (v *visit) abort() {
-	for _, conn := range []*net.TCPConn{v.outside, v.inside} {
-		_ = conn.SetLinger(0)
-		conn.Close()
-	}
+	relay.Reset(v.outside)
+	relay.Reset(v.inside)
 }

@@ -7,12 +7,14 @@ import (
 	"net"
 	"net/http"
 	"sync"
+
+	"github.com/postern/postern/internal/relay"
 )
 
 // HTTP1 is a connection that yields only responses to requests. At any other
 // byte it ends, as if the origin had closed it.
 type HTTP1 struct {
-	Stream
+	relay.Stream
 
 	// These belong to the reader.
 	record  recorder
@@ -31,7 +33,7 @@ type HTTP1 struct {
 }
 
 // NewHTTP1 wraps conn, whose responses may have headers of up to maxHeader bytes.
-func NewHTTP1(conn Stream, maxHeader int) *HTTP1 {
+func NewHTTP1(conn relay.Stream, maxHeader int) *HTTP1 {
 	c := &HTTP1{Stream: conn, record: recorder{source: conn, limit: maxHeader}}
 	c.parser = bufio.NewReader(&c.record)
 	c.changed.L = &c.mu

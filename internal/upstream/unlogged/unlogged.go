@@ -12,12 +12,6 @@ import (
 	"net"
 )
 
-// Stream is a connection that can be half-closed.
-type Stream interface {
-	net.Conn
-	CloseWrite() error
-}
-
 var errTooLarge = errors.New("the response's header is too large")
 
 // recorder keeps what a parser reads until it is passed on.

@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+
+	"github.com/postern/postern/internal/relay"
 )
 
 type failingLog struct{ t *testing.T }
@@ -53,7 +55,7 @@ func fetch(t *testing.T, version int, method string, origin func(*net.TCPConn)) 
 		case version == 2:
 			return NewHTTP2(conn, 1<<20), nil
 		}
-		return NewHTTP1(conn.(Stream), 1<<20), nil
+		return NewHTTP1(conn.(relay.Stream), 1<<20), nil
 	}}
 	transport.Protocols.SetHTTP1(version == 1)
 	transport.Protocols.SetUnencryptedHTTP2(version == 2)

@@ -1,26 +1,21 @@
-package proxy
+package relay
 
 import (
 	"errors"
 	"io"
 	"net"
-	"sync"
 	"sync/atomic"
 )
-
-type buffer = [bufferSize]byte
-
-var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
 // flow is one direction of a tunnel. It holds a buffer or a pipe only while
 // bytes are moving.
 type flow struct {
-	src, dst stream
+	src, dst Stream
 	count    int64
 	progress *atomic.Int64 // may be nil
-	screen   *screen       // nil if the bytes pass unseen
+	screen   Screen        // nil if the bytes pass unseen
 	first    atomic.Uint32 // the first byte that was read, or zero
-	closed   bool          // dst is half-closed; guarded by tunnel.mu
+	closed   bool          // dst is half-closed; guarded by Tunnel.mu
 }
 
 // writeError is a failure of the side written to.
@@ -28,13 +23,11 @@ type writeError struct{ error }
 
 func (e writeError) Unwrap() error { return e.error }
 
-// openTunnels counts those of the whole process.
-var openTunnels atomic.Int32
-
-// parkFor reports whether the wait for src has been handed over, and resume will follow.
+// parkFor parks src if there are many tunnels, and reports whether it did. Then
+// resume is called when src can be read.
 func (f *flow) parkFor(resume func()) bool {
-	src, plain := f.src.(*net.TCPConn)
-	return plain && openTunnels.Load() > maxUnparked && park(src, resume)
+	src, bare := f.src.(*net.TCPConn)
+	return bare && openTunnels.Load() > maxUnparked && park(src, resume)
 }
 
 // start copies until src ends, and then calls done, with nil if it ended
@@ -43,14 +36,14 @@ func (f *flow) start(done func(error)) {
 	var run func()
 	run = func() {
 		for {
-			if err := f.pass(); errors.Is(err, io.EOF) {
+			switch err := f.pass(); {
+			case errors.Is(err, io.EOF):
 				done(nil)
 				return
-			} else if err != nil {
+			case err != nil:
 				done(err)
 				return
-			}
-			if f.parkFor(run) {
+			case f.parkFor(run):
 				return
 			}
 		}
@@ -69,9 +62,9 @@ func (f *flow) pass() error {
 	if f.count == 0 {
 		f.first.Store(uint32(buf[0]))
 	}
-	if f.screen != nil && f.screen.watching() {
+	if f.screen != nil && f.screen.Watching() {
 		defer buffers.Put(buf)
-		return f.screen.pass(buf[:n])
+		return f.screen.Pass(buf[:n])
 	}
 	f.screen = nil
 	err = f.write(buf[:n])
@@ -86,7 +79,7 @@ func (f *flow) write(p []byte) error {
 	if len(p) == 0 {
 		return nil
 	}
-	n, err := writeConn(f.dst, p)
+	n, err := Write(f.dst, p)
 	f.moved(n)
 	if err != nil {
 		return writeError{err}
@@ -99,16 +92,4 @@ func (f *flow) moved(n int) {
 	if f.progress != nil {
 		f.progress.Add(1)
 	}
-}
-
-// readHolding is readPooled for a connection that needs the buffer while it waits.
-func readHolding(conn net.Conn) (*buffer, int, error) {
-	buf := buffers.Get().(*buffer)
-	// An error that came with bytes comes again at the next read.
-	n, err := io.ReadAtLeast(conn, buf[:], 1)
-	if err != nil {
-		buffers.Put(buf)
-		return nil, 0, err
-	}
-	return buf, n, nil
 }

@@ -1,10 +1,11 @@
-package proxy
+package relay
 
 import (
 	"errors"
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,7 +29,7 @@ type parked struct {
 }
 
 // park has resume called, on a new goroutine, when conn can be read or has been
-// given to closeSocket. If it returns false, the caller must wait itself.
+// given to [Close]. If it returns false, the caller must wait itself.
 func park(conn *net.TCPConn, resume func()) bool {
 	raw, err := conn.SyscallConn()
 	lot.Lock()
@@ -47,13 +48,14 @@ func park(conn *net.TCPConn, resume func()) bool {
 		closeLotIfEmpty()
 		return false
 	}
-	lot.byID[lot.serial], lot.byConn[conn] = parked{conn, resume}, lot.serial
+	lot.byID[lot.serial] = parked{conn, resume}
+	lot.byConn[conn] = lot.serial
 	return true
 }
 
-// closeSocket closes conn. The kernel would forget a parked one without a word.
-func closeSocket(conn *net.TCPConn) {
-	conn.Close()
+// wake resumes conn, which has been closed, if it is parked: epoll drops a
+// closed socket without an event.
+func wake(conn *net.TCPConn) {
 	lot.Lock()
 	defer lot.Unlock()
 	if id, ok := lot.byConn[conn]; ok {
@@ -61,7 +63,7 @@ func closeSocket(conn *net.TCPConn) {
 	}
 }
 
-// The rest need the lock.
+// The callers of the functions below hold the lock.
 
 func unpark(id int32) {
 	if p, ok := lot.byID[id]; ok {
@@ -74,8 +76,10 @@ func unpark(id int32) {
 
 func closeLotIfEmpty() {
 	if len(lot.byID) == 0 {
-		go lot.epoll.Close() // it waits for the watcher, which may want the lock
-		lot.epoll, lot.byID, lot.byConn = nil, nil, nil
+		// Close waits for watchLot to return, which may be waiting for the lock.
+		go lot.epoll.Close()
+		lot.epoll = nil
+		lot.byID, lot.byConn = nil, nil
 	}
 }
 
@@ -87,13 +91,23 @@ func openLot() bool {
 	_ = unix.SetNonblock(fd, true) // for the runtime's poller
 	epoll := os.NewFile(uintptr(fd), "parked tunnels")
 	raw, err := epoll.SyscallConn()
-	if err != nil || epoll.SetDeadline(time.Time{}) != nil { // the poller has refused it
+	if err != nil || epoll.SetDeadline(time.Time{}) != nil { // a deadline fails if the runtime's poller has refused the file
 		epoll.Close()
 		return false
 	}
-	lot.epoll, lot.fd, lot.byID, lot.byConn = epoll, fd, map[int32]parked{}, map[*net.TCPConn]int32{}
+	lot.epoll = epoll
+	lot.fd = fd
+	lot.byID = map[int32]parked{}
+	lot.byConn = map[*net.TCPConn]int32{}
+	go watchLot(raw)
+	return true
+}
+
+// watchLot resumes the parked connections that can be read. It takes the lock
+// itself, and returns when closeLotIfEmpty closes epoll.
+func watchLot(epoll syscall.RawConn) {
 	events := make([]unix.EpollEvent, 128)
-	go raw.Read(func(fd uintptr) bool { //nolint:errcheck // until it is closed
+	_ = epoll.Read(func(fd uintptr) (done bool) {
 		for {
 			n, err := unix.EpollWait(int(fd), events, 0)
 			if n <= 0 && err != unix.EINTR {
@@ -106,5 +120,4 @@ func openLot() bool {
 			lot.Unlock()
 		}
 	})
-	return true
 }

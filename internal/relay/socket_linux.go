@@ -1,10 +1,9 @@
-package proxy
+package relay
 
 import (
 	"io"
 	"net"
 	"sync"
-	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -52,7 +51,9 @@ func move(conn *net.TCPConn, call uintptr, p []byte) (*buffer, int, error) {
 	}
 	t := transfers.Get().(*transfer)
 	defer transfers.Put(t)
-	if t.call, t.p = call, p; call == unix.SYS_READ {
+	t.call = call
+	t.p = p
+	if call == unix.SYS_READ {
 		err = raw.Read(t.try)
 	} else {
 		err = raw.Write(t.try)
@@ -79,8 +80,8 @@ func readPooled(conn net.Conn) (*buffer, int, error) {
 	return readHolding(conn)
 }
 
-// readConn is conn.Read, by a transfer if conn is a socket.
-func readConn(conn net.Conn, p []byte) (int, error) {
+// Read is conn.Read, by a transfer if conn is a socket.
+func Read(conn net.Conn, p []byte) (int, error) {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok || len(p) == 0 {
 		return conn.Read(p)
@@ -89,8 +90,8 @@ func readConn(conn net.Conn, p []byte) (int, error) {
 	return n, err
 }
 
-// writeConn is the same for conn.Write.
-func writeConn(conn net.Conn, p []byte) (written int, err error) {
+// Write is the same for conn.Write.
+func Write(conn net.Conn, p []byte) (written int, err error) {
 	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
 		return conn.Write(p)
@@ -99,51 +100,4 @@ func writeConn(conn net.Conn, p []byte) (written int, err error) {
 		_, n, err = move(tcp, unix.SYS_WRITE, p[written:])
 	}
 	return written, err
-}
-
-// wasReset reports whether conn, which this side has not half-closed, is gone
-// in both directions, other than by a reset after its clean end. The kernel
-// sends one of those for a process that closed its socket a minute ago.
-func wasReset(conn *net.TCPConn) bool {
-	if !polls(conn, unix.POLLHUP) {
-		return false
-	}
-	var pending int
-	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { pending, _ = unix.GetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_ERROR) })
-	}
-	return unix.Errno(pending) != unix.EPIPE
-}
-
-const canPoll = true
-
-// hasInput reports whether a read would not wait.
-func hasInput(conn *net.TCPConn) bool { return polls(conn, unix.POLLIN) }
-
-// hasPending reports whether a connection is waiting to be accepted.
-func hasPending(l *net.TCPListener) bool { return polls(l, unix.POLLIN) }
-
-func polls(socket syscall.Conn, event int16) (set bool) {
-	if raw, err := socket.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			poll := unix.PollFd{Fd: int32(fd), Events: event}
-			for errno := unix.EINTR; errno == unix.EINTR; {
-				_, _, errno = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&poll)), 1, uintptr(unsafe.Pointer(&unix.Timespec{})), 0, 0, 0)
-			}
-			set = poll.Revents&event != 0
-		})
-	}
-	return set
-}
-
-// peekQueued returns the next byte that conn has received, if there is one.
-func peekQueued(conn *net.TCPConn) (first []byte) {
-	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			first = make([]byte, 1)
-			n, _, _ := unix.Recvfrom(int(fd), first, unix.MSG_PEEK|unix.MSG_DONTWAIT)
-			first = first[:max(n, 0)]
-		})
-	}
-	return first
 }
