@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -93,6 +94,14 @@ func answerFor(err error) *http.Response {
 		resp.Header.Set("Proxy-Authenticate", `Basic realm="postern", charset="UTF-8"`)
 	}
 	return resp
+}
+
+// writeAnswer refuses a request that net/http is serving.
+func writeAnswer(w http.ResponseWriter, err error) {
+	resp := answerFor(err)
+	maps.Copy(w.Header(), resp.Header)
+	w.WriteHeader(resp.StatusCode)
+	_, _ = io.Copy(w, resp.Body) // a client that has gone needs no answer
 }
 
 // refuseHTTP answers a request that net/http is not serving, and closes.

@@ -56,8 +56,8 @@ func (s *Server) reserve(size int) error {
 
 func (s *Server) giveBack(size int) { s.capacity.openings.Add(int64(size)) }
 
-// readHeader is Read for net/http between two requests, when it keeps all that
-// it reads.
+// readHeader is Read for net/http while that reads a header. It keeps all of one
+// in memory, so a large one counts against the room for unfinished openings.
 func (c *client) readHeader(p []byte) (int, error) {
 	if c.crowdedOut {
 		return 0, errCrowded // or the reader would take the error for a line's end, and go on
@@ -70,8 +70,10 @@ func (c *client) readHeader(p []byte) (int, error) {
 		defer c.server.giveBack(held)
 	}
 	n, err := c.Read(p)
-	// Small requests add up too, but only until the end of one is looked for.
-	if c.headerSize += n; c.headerSize > smallOpening {
+	// Looking for a header's end costs time, so the count runs on across small
+	// requests, and is set back only once it has passed smallOpening.
+	c.headerSize += n
+	if c.headerSize > smallOpening {
 		c.headerSize += fieldCost * bytes.Count(p[:n], []byte("\n"))
 		if bytes.Contains(p[:n], []byte("\n\r\n")) || bytes.Contains(p[:n], []byte("\n\n")) {
 			c.headerSize = 0

@@ -4,13 +4,13 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/relay/backlog"
-	"github.com/postern/postern/internal/upstream/socks"
 )
 
 // client is an accepted connection. One goroutine or tunnel owns it at a time,
@@ -22,12 +22,12 @@ type client struct {
 	unread []byte    // taken from the stream and not yet used
 	excess bool      // it came past the limit, and is only refused
 
-	headerSize int // of the request that net/http is reading
-	crowdedOut bool
+	headerSize int  // of the request that net/http is reading
+	crowdedOut bool // that header found no room, so every later read fails
 
 	hasPayload atomic.Bool // bytes for the origin may have been taken from conn
 	sent       atomic.Bool // and none is left to pass on
-	cutOff     atomic.Bool
+	cutOff     atomic.Bool // Close interrupted it with bytes undelivered
 	silent     atomic.Bool // it is at the proxy port, and has yet to send a byte
 	closeOnce  sync.Once
 
@@ -54,6 +54,8 @@ func (s *Server) track(conn *net.TCPConn) (c *client, refusing int) {
 	return c, refusing
 }
 
+func (c *client) addr() netip.Addr { return addrPort(c.conn.RemoteAddr()).Addr().WithZone("") }
+
 // stream returns where the client's own protocol is spoken.
 func (c *client) stream() relay.Stream {
 	if c.secure != nil {
@@ -68,7 +70,8 @@ func (c *client) Read(p []byte) (int, error) {
 		return relay.Read(c.stream(), p)
 	}
 	n := copy(p, c.unread)
-	if c.unread = c.unread[n:]; len(c.unread) == 0 {
+	c.unread = c.unread[n:]
+	if len(c.unread) == 0 {
 		c.unread = nil // an empty slice would keep its array
 	}
 	return n, nil
@@ -114,7 +117,7 @@ func (c *client) interrupt() {
 	case c.sent.Load():
 		relay.Close(c.origin)
 	default:
-		relay.Reset(c.origin) // it must not take a part for the whole
+		relay.Reset(c.origin) // so that the origin does not take a cut-off upload for a whole one
 	}
 	relay.Reset(c.conn)
 }
@@ -127,7 +130,8 @@ func (c *client) close() {
 		if c.excess {
 			s.refusing--
 		}
-		if delete(s.clients, c); len(s.clients) == 0 {
+		delete(s.clients, c)
+		if len(s.clients) == 0 {
 			select {
 			case s.vacated <- struct{}{}:
 			default:
@@ -156,20 +160,6 @@ func (c *client) closeWith(answer []byte) {
 	c.close()
 }
 
-// refuseExcess tells a client of the proxy port that there is no room, and gives
-// it little time to show its protocol.
-func (c *client) refuseExcess() {
-	_ = c.conn.SetDeadline(time.Now().Add(lingerTimeout))
-	switch {
-	case !c.server.serves(c):
-		c.turnAway()
-	case c.fill() == nil && c.unread[0] == socks.Version:
-		c.closeWith(append([]byte{socks.Version, socks.NoAuth}, socksReply(socks.GeneralFailure)...))
-	default:
-		c.refuseHTTP(c.server.capacity.full)
-	}
-}
-
 // rereadStream is a stream whose bytes come through another reader.
 type rereadStream struct {
 	relay.Stream
@@ -179,8 +169,8 @@ type rereadStream struct {
 func (s rereadStream) Read(p []byte) (int, error) { return s.r.Read(p) }
 func (s rereadStream) NetConn() net.Conn          { return s.Stream }
 
-// join adds to what Close waits for, unless the server is closed.
-func (s *Server) join() bool {
+// addRunning adds to what Close waits for, unless the server is closed.
+func (s *Server) addRunning() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() == nil {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -77,7 +76,8 @@ var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 func interleave(addrs []netip.Addr) []netip.Addr {
 	var first, second, all []netip.Addr
 	for _, addr := range addrs {
-		if addr = addr.Unmap(); addr.Is4() == addrs[0].Unmap().Is4() {
+		addr = addr.Unmap()
+		if addr.Is4() == addrs[0].Unmap().Is4() {
 			first = append(first, addr)
 		} else {
 			second = append(second, addr)
@@ -100,6 +100,7 @@ func (d *dialer) avoid(listener netip.AddrPort) {
 	d.self = append(d.self, listener)
 }
 
+// isSelf reports whether a connection to dest may lead to a listener of this process.
 func (d *dialer) isSelf(dest allowlist.Dest) bool {
 	addr := dest.Addr()
 	if !addr.IsValid() && dest.Loopback() || addr.IsUnspecified() {
@@ -108,9 +109,15 @@ func (d *dialer) isSelf(dest allowlist.Dest) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return slices.ContainsFunc(d.self, func(l netip.AddrPort) bool {
-		return l.Port() == dest.Port() &&
-			(l.Addr() == addr || l.Addr().IsLoopback() && dest.Addr().IsUnspecified() ||
-				l.Addr().IsUnspecified() && (addr.IsLoopback() || hostaddr.MayBeOwn(addr)))
+		switch {
+		case l.Port() != dest.Port():
+			return false
+		case l.Addr() == addr:
+			return true
+		case l.Addr().IsUnspecified(): // it listens on every address of the host
+			return addr.IsLoopback() || hostaddr.MayBeOwn(addr)
+		}
+		return l.Addr().IsLoopback() && dest.Addr().IsUnspecified()
 	})
 }
 
@@ -144,9 +151,9 @@ func (s *Server) reach(ctx context.Context, p *passage) (relay.Stream, error) {
 // hops returns the Via header for the outer proxy.
 func (s *Server) hops(p *passage) string {
 	if p.hops == "" {
-		return s.via
+		return s.hop
 	}
-	return p.hops + ", " + s.via
+	return p.hops + ", " + s.hop
 }
 
 // toOuter skips the address guard: the user chose this address, not the command.
@@ -183,7 +190,8 @@ func (d *dialer) dialAny(ctx context.Context, addrs []netip.Addr, port uint16) (
 		conn relay.Stream
 		err  error
 	}
-	results, returned := make(chan result), make(chan struct{})
+	results := make(chan result)
+	returned := make(chan struct{})
 	defer close(returned)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -192,7 +200,7 @@ func (d *dialer) dialAny(ctx context.Context, addrs []netip.Addr, port uint16) (
 	for started, failed := 0, 0; failed < len(addrs); {
 		var next <-chan time.Time
 		if started < len(addrs) {
-			go func(addr netip.Addr) {
+			go func(addr netip.Addr) { // ends with its dial, which the return cancels
 				conn, err := d.dial(ctx, netip.AddrPortFrom(addr, port))
 				select {
 				case results <- result{conn, err}:
@@ -211,7 +219,8 @@ func (d *dialer) dialAny(ctx context.Context, addrs []netip.Addr, port uint16) (
 			if r.err == nil {
 				return r.conn, nil
 			}
-			if failed++; failed == 1 {
+			failed++
+			if failed == 1 {
 				err = r.err
 			}
 		}
@@ -229,13 +238,4 @@ func (d *dialer) dial(ctx context.Context, to netip.AddrPort) (relay.Stream, err
 		return nil, err
 	}
 	return conn.(relay.Stream), nil
-}
-
-// growStack gives a new goroutine at once the stack that a dial needs. Left to
-// itself it doubles several times, each time copying a deeper stack.
-//
-//go:noinline
-func growStack() {
-	var frame [6 << 10]byte
-	runtime.KeepAlive(&frame)
 }

@@ -33,8 +33,8 @@ func (d Diverted) Serve(l *net.TCPListener, intent func(*net.TCPConn) (Intent, b
 		case !known:
 			c.abort()
 		case in.Door:
-			s.serveDoor(c)
-		case in.To.Port() == 53: // whatever the rules say of the host's name server
+			s.serveProxyPort(c)
+		case in.To.Port() == dnsPort: // whatever the rules say of the host's name server
 			s.serveDNSStream(c)
 		default:
 			s.serveCaptured(c, d.dest(in))
@@ -48,7 +48,8 @@ func (d Diverted) Serve(l *net.TCPListener, intent func(*net.TCPConn) (Intent, b
 	})
 }
 
-// dest takes an address from /etc/hosts for its name, unless it is allowed itself.
+// dest returns the address if a rule lists it. Otherwise it returns a name that
+// /etc/hosts gives to the address, and prefers one that a rule lists.
 func (d Diverted) dest(in Intent) allowlist.Dest {
 	byAddr := d.server.capturedDest(in.To)
 	if len(in.Names) == 0 || d.server.lists(byAddr) {
@@ -64,7 +65,8 @@ func (d Diverted) dest(in Intent) allowlist.Dest {
 	return result
 }
 
-// Bridges reports whether a loopback address leads to the proxy.
+// Bridges reports whether a connection to a loopback address is the proxy's to
+// serve, since a rule lists it or it is the outer proxy.
 func (d Diverted) Bridges(to netip.AddrPort) bool {
 	dest := d.server.capturedDest(to)
 	return d.server.lists(dest) || d.server.isOuter(dest)
@@ -79,15 +81,16 @@ func (d Diverted) ServeLookups(conn net.Conn) {
 		conn.Close()
 		return
 	}
-	s.running.Go(func() {
+	s.running.Go(func() { // ends when conn's peer or Close closes it
 		defer conn.Close()
 		defer context.AfterFunc(s.ctx, func() { conn.Close() })()
-		for query := make([]byte, maxQuery); ; {
+		query := make([]byte, maxQuery)
+		for {
 			n, err := conn.Read(query)
 			if err != nil {
 				return
 			}
-			if reply := s.answerDNS(query[:n]); reply != nil {
+			if reply := s.answerDNS(caller{via: ViaDNS}, query[:n]); reply != nil {
 				_, _ = conn.Write(reply) // the next read fails too
 			}
 		}
@@ -98,29 +101,17 @@ func (d Diverted) ServeLookups(conn net.Conn) {
 // itself can fail. A name's connection is left to its door, which can explain.
 func (d Diverted) Refuses(in Intent) bool {
 	dest := d.dest(in)
-	return dest.Addr().IsValid() && dest.Port() != 53 && d.refuse(dest)
+	return dest.Addr().IsValid() && dest.Port() != dnsPort && d.server.deniesEarly(caller{via: ViaTransparent}, dest)
 }
 
-// RefusedByFirewall records a connection that never came.
-func (d Diverted) RefusedByFirewall(to netip.AddrPort) { d.refuse(d.server.capturedDest(to)) }
-
-func (d Diverted) refuse(dest allowlist.Dest) bool {
-	s := d.server
-	decision := s.policy.Load().Decide(dest)
-	return !decision.Allowed && !s.isOuter(dest) && s.decided(dest, ViaTransparent, decision) != nil
+// RefusedByFirewall records a connection that the firewall stopped before any door.
+func (d Diverted) RefusedByFirewall(to netip.AddrPort) {
+	d.server.deniesEarly(caller{via: ViaTransparent}, d.server.capturedDest(to))
 }
 
 // RefuseDatagram records a datagram that could not be sent.
 func (d Diverted) RefuseDatagram(to netip.AddrPort) {
-	s := d.server
-	dest, decision := s.names.real(destOf(to)), allowlist.Decision{Reason: "datagrams cannot go to a name"}
-	if dest.Addr().IsValid() {
-		decision = s.policy.Load().DecideDatagram(dest)
-	}
-	s.report(Decision{
-		Verdict: VerdictDeny, Host: dest.Host(), Port: dest.Port(), Via: ViaTransparent, UDP: true,
-		Rule: decision.Rule.String(), Reason: string(decision.Reason), Needs: decision.Needs,
-	})
+	d.server.denyDatagram(caller{via: ViaTransparent}, d.server.names.real(destOf(to)))
 }
 
 // SyntheticRange returns the addresses that stand for names.

@@ -28,7 +28,7 @@ func (s *Server) Drain(ctx context.Context) (undelivered int) {
 
 func (s *Server) awaitDelivery(ctx context.Context) {
 	done := make(chan struct{})
-	go func() { // ends at Close at the latest
+	go func() { // ends when every client's bytes are sent, at the latest when Close ends the clients
 		s.unsent.Wait()
 		for s.survey().uploads > 0 && ctx.Err() == nil {
 			time.Sleep(drainPoll)
@@ -48,7 +48,7 @@ func (s *Server) awaitDelivery(ctx context.Context) {
 		now := s.survey()
 		switch {
 		case now.progress == before.progress && now.undelivered == 0:
-			return // only attempts that nobody waits for any more
+			return // what is left has nothing to deliver, as a dial for a client that has gone
 		case now.progress != before.progress && (now.backlog || time.Since(start) < drainLive):
 			moved = time.Now()
 		}

@@ -160,13 +160,13 @@ func FuzzDNS(f *testing.F) {
 	f.Cleanup(s.Close)
 	s.SetPolicy(listOf(f, "*.a.test"))
 	f.Fuzz(func(t *testing.T, query []byte) {
-		packed := s.answerDNS(query)
+		packed := s.answerDNS(caller{via: ViaDNS}, query)
 		if packed == nil {
 			return
 		}
 		var reply dnsmessage.Message
 		must(t, reply.Unpack(packed))
-		if !reply.Response || !bytes.Equal(packed[:2], query[:2]) || len(packed) > 512 || s.answerDNS(packed) != nil {
+		if !reply.Response || !bytes.Equal(packed[:2], query[:2]) || len(packed) > 512 || s.answerDNS(caller{via: ViaDNS}, packed) != nil {
 			t.Fatalf("reply %v", reply.GoString())
 		}
 		for _, answer := range reply.Answers {

@@ -48,20 +48,21 @@ func (o *opening) helloHosts() ([]string, error) {
 }
 
 // joinHello joins a hello's records, skipping the types that some servers ignore
-// before one. A handshake record sets the certainty to then.
-func (o *opening) joinHello(then certainty) ([]string, error) {
+// before one. A handshake record raises the certainty to onHandshake.
+func (o *opening) joinHello(onHandshake certainty) ([]string, error) {
 	var message []byte
 	for len(message) < 4 || len(message) < 4+int(binary.BigEndian.Uint32(message)&0xffffff) {
 		header, err := o.peek(recordHeader)
 		if err != nil {
 			return nil, err
 		}
-		kind, size := header[0], recordHeader+int(binary.BigEndian.Uint16(header[3:]))
+		kind := header[0]
+		size := recordHeader + int(binary.BigEndian.Uint16(header[3:]))
 		if !isRecord(kind) {
 			return nil, errMalformed
 		}
 		if kind == recordHandshake {
-			o.certainty = max(o.certainty, then)
+			o.certainty = max(o.certainty, onHandshake)
 		}
 		record, err := o.peek(size)
 		if err != nil {

@@ -31,11 +31,13 @@ func (w *framingWatch) scan(p []byte) {
 		w.length = w.length || strings.HasPrefix(line, "content-length:")
 		w.encoding = w.encoding || line == "transfer-encoding:"
 		blank := line == "" || line == "\r"
-		w.begun, w.ended = w.begun || !blank, w.begun && blank
+		w.ended = w.begun && blank
+		w.begun = w.begun || !blank
 	}
 }
 
-// conflict answers for the request that has been read, and looks away until next.
+// conflict reports whether the header just read had both fields. From then on
+// bytes are taken for a body, until next is called.
 func (w *framingWatch) conflict() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -43,8 +45,11 @@ func (w *framingWatch) conflict() bool {
 	return w.length && w.encoding
 }
 
+// next starts on the header of the following request.
 func (w *framingWatch) next() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.line, w.begun, w.ended, w.length, w.encoding = w.line[:0], false, false, false, false
+	w.line = w.line[:0]
+	w.begun, w.ended = false, false
+	w.length, w.encoding = false, false
 }

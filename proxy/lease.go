@@ -15,7 +15,7 @@ import (
 type lease struct {
 	to     allowlist.Dest
 	line   *requestLine // nil for a pooled connection, whose requests have their own
-	listed bool         // a rule let it in, and not an answer
+	listed bool         // a rule let it in, and not an approval by Ask
 
 	// Guarded by leases.mu.
 	at      []netip.Addr     // the address dialled, or those that may be; none behind an outer proxy
@@ -54,7 +54,8 @@ func (s *Server) SetPolicy(list *allowlist.List) {
 	defer s.leases.mu.Unlock()
 	s.policy.Store(list)
 	for l := range s.leases.open {
-		if l.revoked = l.check(list, s.ask != nil); l.revoked != nil {
+		l.revoked = l.check(list, s.ask != nil)
+		if l.revoked != nil {
 			delete(s.leases.open, l)
 			if l.cut != nil {
 				l.cut()

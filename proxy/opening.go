@@ -64,7 +64,8 @@ func (o *opening) line() (string, error) {
 
 // header takes an HTTP header and returns the values of one field.
 func (o *opening) header(field string) (values []string, err error) {
-	for inField := false; ; {
+	inField := false
+	for {
 		line, err := o.line()
 		if err != nil || line == "" {
 			return values, err
@@ -73,7 +74,8 @@ func (o *opening) header(field string) (values []string, err error) {
 			return nil, errMalformed // servers disagree on what a folded line means
 		}
 		name, value, _ := strings.Cut(line, ":")
-		if inField = strings.EqualFold(strings.TrimSpace(name), field); inField {
+		inField = strings.EqualFold(strings.TrimSpace(name), field)
+		if inField {
 			values = append(values, strings.TrimSpace(value))
 		}
 	}

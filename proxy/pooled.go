@@ -19,6 +19,24 @@ type pooledConn struct {
 	lease   lease
 }
 
+// openPooled opens a connection for p that may outlive it, and so has a lease of its own.
+func (s *Server) openPooled(p *passage) (*pooledConn, error) {
+	conn, err := s.open(s.ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	c := &pooledConn{Stream: conn, upload: upload.NewWatch(), server: s, lease: lease{to: p.dest}}
+	err = s.hold(&c.lease, func() {
+		c.lease.at = p.dialled(conn)
+		c.lease.cut = func() { relay.Reset(conn) }
+	})
+	if err != nil {
+		relay.Reset(conn)
+		return nil, err
+	}
+	return c, nil
+}
+
 // pooledOf returns the pooledConn that conn is or wraps, or nil.
 func pooledOf(conn net.Conn) *pooledConn {
 	for {
@@ -34,7 +52,7 @@ func pooledOf(conn net.Conn) *pooledConn {
 }
 
 func (c *pooledConn) Close() error {
-	_ = c.server.release(&c.lease) // only a request has a reason to report
+	_ = c.server.release(&c.lease) // a revocation is reported by the request's own lease
 	defer c.upload.Close()
 	return c.Stream.Close()
 }

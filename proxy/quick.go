@@ -7,7 +7,6 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"net/http/httptrace"
 	"net/textproto"
 	"slices"
 	"sync"
@@ -19,7 +18,8 @@ import (
 
 // quickPool sends the commonest requests, those with no body straight to a plain
 // origin, on the handler's own goroutine. http.Transport hands each request to
-// two others and back, which costs as much as the rest of the exchange.
+// two others and back, and so takes a quarter to a third more processor time
+// (BenchmarkProcessorTime/request).
 type quickPool struct {
 	mu    sync.Mutex
 	idle  map[allowlist.Dest][]*quickConn
@@ -36,28 +36,33 @@ type quickConn struct {
 	idleSince time.Time
 }
 
-// isQuick also demands that the request is safe to repeat, as it is on a
-// connection that the origin had just closed.
+func newQuickConn(conn *pooledConn) *quickConn {
+	c := &quickConn{pooledConn: conn, limit: io.LimitedReader{R: conn}, w: bufio.NewWriter(conn)}
+	c.r = bufio.NewReader(&c.limit)
+	return c
+}
+
+// isQuick takes only GET and HEAD, since a request is sent again if the origin
+// turns out to have closed the pooled connection.
 func isQuick(r *http.Request, p *passage, upgrade bool) bool {
 	return relay.CanPoll && p.plain && p.outer == nil && r.ContentLength == 0 && !upgrade && !r.Close &&
 		(r.Method == http.MethodGet || r.Method == http.MethodHead)
 }
 
-func (x *exchange) quickTrip(r *http.Request) (*http.Response, error) {
-	pool := &x.door.quick
+func (x *exchange) sendQuick(r *http.Request) (*http.Response, error) {
+	pool := &x.senders.quick
 	for {
 		c := pool.take(x.passage.dest)
 		reused := c != nil
 		if !reused {
-			conn, err := x.door.dial(r.Context())
+			conn, err := x.server.openPooled(x.passage)
 			if err != nil {
 				return nil, err
 			}
-			c = &quickConn{pooledConn: conn}
-			c.limit.R, c.r, c.w = conn, bufio.NewReader(&c.limit), bufio.NewWriter(conn)
+			c = newQuickConn(conn)
 		}
 		stop := context.AfterFunc(r.Context(), func() { c.Close() })
-		resp, err := x.send(c, r)
+		resp, err := x.tryQuick(c, r)
 		if err == nil {
 			c.limit.N = math.MaxInt64
 			reusable := !resp.Close && resp.StatusCode != http.StatusSwitchingProtocols
@@ -75,19 +80,20 @@ func (x *exchange) quickTrip(r *http.Request) (*http.Response, error) {
 		if cause := context.Cause(r.Context()); cause != nil {
 			return nil, cause
 		}
-		if !reused || c.limit.N < maxResponseHeader {
+		gotBytes := c.limit.N < maxResponseHeader
+		if !reused || gotBytes {
 			return nil, err
 		}
 	}
 }
 
-func (x *exchange) send(c *quickConn, r *http.Request) (*http.Response, error) {
+func (x *exchange) tryQuick(c *quickConn, r *http.Request) (*http.Response, error) {
 	c.limit.N = maxResponseHeader
-	x.onConn(httptrace.GotConnInfo{Conn: c.pooledConn})
+	x.onConn(c.pooledConn)
 	if err := errors.Join(r.Write(c.w), c.w.Flush()); err != nil {
 		return nil, err
 	}
-	x.onWritten(httptrace.WroteRequestInfo{})
+	x.onWritten()
 	for {
 		resp, err := http.ReadResponse(c.r, r)
 		if err != nil || resp.StatusCode >= http.StatusOK || resp.StatusCode == http.StatusSwitchingProtocols {
@@ -150,9 +156,11 @@ func (q *quickPool) put(d allowlist.Dest, c *quickConn) {
 		return
 	}
 	if q.sweep == nil {
-		q.idle, q.sweep = map[allowlist.Dest][]*quickConn{}, time.AfterFunc(poolSweep, q.closeStale)
+		q.idle = map[allowlist.Dest][]*quickConn{}
+		q.sweep = time.AfterFunc(poolSweep, q.closeStale)
 	}
-	c.idleSince, q.idle[d] = time.Now(), append(q.idle[d], c)
+	c.idleSince = time.Now()
+	q.idle[d] = append(q.idle[d], c)
 	q.count++
 }
 

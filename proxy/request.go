@@ -1,84 +1,42 @@
 package proxy
 
 import (
-	"net/http"
-	"strings"
+	"net/netip"
 
 	"github.com/postern/postern/allowlist"
 )
 
-// requestLine is what request rules decide on. The zero value is a tunnel.
-type requestLine struct {
-	method, path string
-	override     string // the method that some servers take from a header instead
-	ambiguity    string // why no rule can be sure of it
+// caller says who is asking, and at which door. A door makes one, and it goes
+// with the request to the gate and into every event; see report.go.
+type caller struct {
+	via  Via
+	addr netip.Addr // the client's; invalid where the door has no connection to tell by
 }
 
-func lineOf(r *http.Request, conflictingLengths bool) requestLine {
-	line := requestLine{method: r.Method, path: rawPath(r.RequestURI)}
-	for name, values := range r.Header {
-		// Some servers read _ in a name as -.
-		switch strings.ToLower(strings.ReplaceAll(name, "_", "-")) {
-		case "x-http-method-override", "x-http-method", "x-method-override":
-			for _, value := range values {
-				for method := range strings.FieldsSeq(strings.ToUpper(strings.ReplaceAll(value, ",", " "))) {
-					if line.override != "" && line.override != method {
-						line.ambiguity = "its headers name several methods"
-					}
-					line.override = method
-				}
-			}
-		case "x-original-url", "x-rewrite-url":
-			line.ambiguity = "a header names another path"
-		}
-	}
-	if conflictingLengths {
-		line.ambiguity = "it has both a length and an encoding"
-	}
-	return line
+// at returns c as a caller at a door.
+func (c *client) at(door Via) caller { return caller{via: door, addr: c.addr()} }
+
+// request is what a door asks of the gate. Only from and dest must be set.
+type request struct {
+	from   caller
+	dest   allowlist.Dest
+	plain  bool             // one HTTP request without TLS, not a tunnel
+	hops   string           // the client's Via header
+	line   requestLine      // zero for a tunnel
+	stated []allowlist.Dest // the hosts of the opening, if the door has read that already
 }
 
-// decide answers for a tunnel or a request. asking says that what is unlisted
-// would be put to someone, who is asked about destinations, not requests.
-func (line requestLine) decide(list *allowlist.List, d allowlist.Dest, asking bool) allowlist.Decision {
-	connection := list.Decide(d)
-	switch {
-	case !connection.Allowed || !list.Inspects(d):
-		return connection
-	case line.method == "":
-		return allowlist.Decision{Reason: reasonNotHTTP}
-	case line.ambiguity != "":
-		return allowlist.Decision{Reason: allowlist.Reason("ambiguous request: " + line.ambiguity)}
+// parseDest reads the "host:port" that a client asked for.
+func (s *Server) parseDest(from caller, hostport string) (allowlist.Dest, error) {
+	d, err := allowlist.ParseDest(hostport)
+	if err != nil {
+		return d, s.malformed(from, hostport)
 	}
-	decision := list.DecideRequest(d, line.method, line.path)
-	if decision.Allowed && line.override != "" {
-		if other := list.DecideRequest(d, line.override, line.path); !other.Allowed || other.Unlisted {
-			decision = other
-		}
-	}
-	if asking && decision.Unlisted && !connection.Unlisted {
-		decision.Allowed, decision.Unlisted = false, false
-	}
-	return decision
+	return s.names.real(d), nil
 }
 
-// decidedRequest is decided with the method and path, if the host is inspected.
-func (s *Server) decidedRequest(r request, decision allowlist.Decision) error {
-	e := s.eventFor(r.dest, r.via, decision)
-	if r.line.method != "" && (s.policy.Load().Inspects(r.dest) || s.secrets.goTo(r.dest)) {
-		e.Method, e.Path = r.line.method[:min(len(r.line.method), maxMethod)], r.line.path[:min(len(r.line.path), maxShownPath)]
-		if len(r.line.path) > maxShownPath {
-			e.Needs = ""
-		}
-	}
-	return s.reportDecision(e)
-}
-
-// reportDecision returns a *denial if e is one.
-func (s *Server) reportDecision(e Decision) error {
-	s.report(e)
-	if e.Verdict == VerdictDeny {
-		return &denial{e}
-	}
-	return nil
+// destOf returns the zero Dest, which is never allowed, for an invalid address.
+func destOf(a netip.AddrPort) allowlist.Dest {
+	d, _ := allowlist.NewDest(a.Addr().WithZone("").String(), a.Port())
+	return d
 }

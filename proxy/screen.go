@@ -165,18 +165,20 @@ func (s *screen) checkHello() error {
 
 // admit takes the hosts that were read, or the failure to read them, to the gate.
 func (s *screen) admit(hosts []string, err error) error {
-	server, p := s.tunnel.client.server, s.tunnel.passage
+	server := s.tunnel.client.server
+	p := s.tunnel.passage
 	switch {
 	case errors.Is(err, io.EOF), errors.Is(err, errMalformed), errors.Is(err, errTooLarge), errors.Is(err, os.ErrDeadlineExceeded):
-		return server.decided(p.dest, p.via, allowlist.Decision{Reason: reasonOpening})
+		return server.deny(p.from, p.dest, reasonOpening)
 	case err != nil:
 		return err
 	}
 	for _, host := range hosts {
-		if s.stated++; s.stated > maxStated {
+		s.stated++
+		if s.stated > maxStated {
 			return s.admit(nil, errTooLarge)
 		}
-		stated, err := server.admitOpening(p.dest, p.via, host)
+		stated, err := server.admitOpening(p.from, p.dest, host)
 		if err != nil {
 			return err
 		}

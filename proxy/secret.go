@@ -12,8 +12,9 @@ import (
 // Secret is a value that the proxy puts in place of its placeholder in the
 // request headers that go over verified TLS to Hosts. It grants no access.
 type Secret struct {
-	Placeholder, Value string
-	Hosts              *allowlist.List
+	Placeholder string          // what the client sends
+	Value       string          // what the origin gets
+	Hosts       *allowlist.List // the destinations that it allows get the Value
 }
 
 type secrets []Secret
@@ -47,7 +48,7 @@ func (all secrets) reveal(h http.Header, d allowlist.Dest, m *mask) {
 	}
 }
 
-// mask returns one that swaps them back, where an origin may have echoed one.
+// mask returns a mask that puts the placeholders back, for an origin that echoes a value.
 func (all secrets) mask() (m mask) {
 	for _, s := range all {
 		m.add(s.Value, s.Placeholder)

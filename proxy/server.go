@@ -11,19 +11,16 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"net/netip"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/postern/postern/allowlist"
 	"github.com/postern/postern/internal/inspect/authority"
-	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/upstream"
 )
 
@@ -78,13 +75,14 @@ type Server struct {
 	dialer    *dialer
 	names     *syntheticNames
 	capacity  *capacity
-	spare     spare
-	via       string // marks this server's requests to an outer proxy, to detect loops
-	web       func() *webDoor
+	standby   standby
+	hop       string            // this server's entry in a Via header, by which it detects loops
+	web       func() *webServer // makes it at the first call
 
 	allowClient func(netip.Addr) bool
 	login       func(client netip.Addr, user, password string) bool
 
+	// The constants of the same names, which tests shorten.
 	handshakeTimeout, idleTimeout, drainStall time.Duration
 
 	ctx      context.Context // ends at Close
@@ -118,12 +116,13 @@ func New(o Options) (*Server, error) {
 	}
 	s := &Server{
 		report:           o.Report,
+		secrets:          o.Secrets,
 		ask:              o.Ask,
 		router:           router,
 		dialer:           newDialer(cmp.Or(o.UpstreamTimeout, defaultUpstreamTimeout)),
 		names:            names,
 		capacity:         newCapacity(descriptorLimit()),
-		via:              fmt.Sprintf("1.1 postern-%08x", rand.Uint32()),
+		hop:              fmt.Sprintf("1.1 postern-%08x", rand.Uint32()),
 		handshakeTimeout: handshakeTimeout,
 		idleTimeout:      idleTimeout,
 		drainStall:       drainStall,
@@ -137,7 +136,7 @@ func New(o Options) (*Server, error) {
 	for _, listener := range o.Avoid {
 		s.dialer.avoid(netip.AddrPortFrom(listener.Addr().Unmap().WithZone(""), listener.Port()))
 	}
-	if s.secrets = o.Secrets; o.CA != nil {
+	if o.CA != nil {
 		if s.authority, err = authority.Use(o.CA); err != nil {
 			return nil, err
 		}
@@ -147,7 +146,7 @@ func New(o Options) (*Server, error) {
 	}
 	router.UseKerberos(o.Env, s.dialer.toKDC)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.web = sync.OnceValue(s.newWebDoor)
+	s.web = sync.OnceValue(s.newWebServer)
 	s.SetPolicy(allowlist.New(allowlist.Options{}))
 	return s, nil
 }
@@ -169,7 +168,9 @@ func (s *Server) UpstreamAddrs() (addrs []allowlist.Dest) {
 }
 
 // Serve offers HTTP, CONNECT and SOCKS5 on l.
-func (s *Server) Serve(l *net.TCPListener) { s.acceptOrRefuse(l, s.serveDoor, (*client).refuseExcess) }
+func (s *Server) Serve(l *net.TCPListener) {
+	s.acceptOrRefuse(l, s.serveProxyPort, (*client).refuseExcess)
+}
 
 // Listen opens addr on this host and serves it. Unlike with [Server.Serve], the
 // server knows that it can reach the listener, and refuses to.
@@ -196,57 +197,6 @@ func addrPort(a net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(ap.Addr().Unmap(), ap.Port())
 }
 
-// accept hands each connection on l to serve, which must see that it is closed.
-// One past the limit is reset.
-func (s *Server) accept(l *net.TCPListener, serve func(*client)) {
-	s.acceptOrRefuse(l, serve, (*client).abort)
-}
-
-func (s *Server) acceptOrRefuse(l *net.TCPListener, serve, refuse func(*client)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ctx.Err() != nil {
-		l.Close()
-		return
-	}
-	s.listeners = append(s.listeners, l)
-	s.spare.keep()
-	s.acceptor.Go(func() {
-		defer l.Close()
-		for draining := false; !draining || relay.HasPending(l); {
-			conn, err := l.AcceptTCP()
-			switch {
-			case err == nil:
-				if !s.shed(conn) {
-					s.dispatch(conn, serve, refuse)
-				}
-			case draining || errors.Is(err, net.ErrClosed):
-				return
-			case errors.Is(err, os.ErrDeadlineExceeded):
-				draining = true
-				_ = l.SetDeadline(time.Now().Add(drainQuiet))
-			case lacksDescriptor(err) && relay.HasPending(l) && s.spare.lend():
-			default:
-				time.Sleep(acceptRetry)
-			}
-		}
-	})
-}
-
-func (s *Server) dispatch(conn *net.TCPConn, serve, refuse func(*client)) {
-	switch c, refusing := s.track(conn); {
-	case c == nil:
-	case refusing == 0:
-		go serve(c)
-	case refusing <= s.capacity.refusing:
-		s.overloaded(s.capacity.full)
-		go refuse(c)
-	default:
-		s.overloaded(s.capacity.full)
-		c.abort()
-	}
-}
-
 // Close ends every listener and connection. No event is reported after it.
 func (s *Server) Close() {
 	s.mu.Lock()
@@ -259,6 +209,6 @@ func (s *Server) Close() {
 	}
 	s.mu.Unlock()
 	s.acceptor.Wait()
-	s.spare.close()
+	s.standby.close()
 	s.running.Wait()
 }

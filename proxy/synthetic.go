@@ -41,7 +41,9 @@ func (n *syntheticNames) addrFor(name string) (netip.Addr, bool) {
 	if !n.prefix.Contains(addr.Next()) || len(n.byName) >= maxSynthetic {
 		return netip.Addr{}, false
 	}
-	n.last, n.byName[name], n.byAddr[addr] = addr, addr, name
+	n.last = addr
+	n.byName[name] = addr
+	n.byAddr[addr] = name
 	return addr, true
 }
 

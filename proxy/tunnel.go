@@ -8,8 +8,9 @@ import (
 	"github.com/postern/postern/internal/relay"
 )
 
-// tunnel takes c through the gate. It calls refuse, which must close c, or
-// accept, which tells the client that its bytes may flow.
+// tunnel is what a door calls for a stream: it takes r to the gate, dials and
+// relays. It calls either refuse, which must close c, or accept, which tells the
+// client that its bytes may flow.
 func (s *Server) tunnel(c *client, r request, refuse func(error), accept func()) {
 	_ = c.conn.SetDeadline(time.Time{})
 	if s.inspects(r.dest) {

@@ -80,7 +80,7 @@ func (f *flow) splice() error {
 	}
 }
 
-// splice is a raw call, for the reason that a transfer is.
+// splice never blocks, so it is a raw call; see transfer.
 func splice(from, to, limit int) (int, error) {
 	n, _, errno := unix.RawSyscall6(unix.SYS_SPLICE, uintptr(from), 0, uintptr(to), 0, uintptr(limit), unix.SPLICE_F_NONBLOCK|unix.SPLICE_F_MOVE)
 	if errno != 0 {

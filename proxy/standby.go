@@ -10,12 +10,12 @@ import (
 	"github.com/postern/postern/internal/relay"
 )
 
-// spare is a descriptor held back. When no other is left it is lent, to accept
-// and reset a client that would otherwise wait in the queue while that lasts.
-type spare struct {
+// standby is a descriptor held back. When no other is left it is lent, to accept
+// and reset a client that would otherwise wait in the queue until one is free.
+type standby struct {
 	mu   sync.Mutex
 	file *os.File
-	owed bool
+	owed bool // file is to be opened as soon as a descriptor is free
 }
 
 func lacksDescriptor(err error) bool {
@@ -23,7 +23,7 @@ func lacksDescriptor(err error) bool {
 }
 
 // keep takes the descriptor, now or when one is to be had.
-func (s *spare) keep() {
+func (s *standby) keep() {
 	s.mu.Lock()
 	s.owed = s.file == nil
 	s.mu.Unlock()
@@ -31,7 +31,7 @@ func (s *spare) keep() {
 }
 
 // reclaim reports false if the descriptor is owed and none is free.
-func (s *spare) reclaim() bool {
+func (s *standby) reclaim() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.owed {
@@ -43,7 +43,7 @@ func (s *spare) reclaim() bool {
 }
 
 // lend reports whether it has freed a descriptor.
-func (s *spare) lend() bool {
+func (s *standby) lend() bool {
 	s.reclaim()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -51,27 +51,29 @@ func (s *spare) lend() bool {
 		return false
 	}
 	s.file.Close()
-	s.file, s.owed = nil, true
+	s.file = nil
+	s.owed = true
 	return true
 }
 
-func (s *spare) close() {
+func (s *standby) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.file != nil {
 		s.file.Close()
 	}
-	s.file, s.owed = nil, false
+	s.file = nil
+	s.owed = false
 }
 
 // shed resets a new connection, accepted or dialled, if it has the last
-// descriptor: that one is the spare's. It reports whether it did.
+// descriptor: the standby needs that one back. It reports whether it did.
 func (s *Server) shed(conn net.Conn) bool {
-	if s.spare.reclaim() {
+	if s.standby.reclaim() {
 		return false
 	}
 	relay.Reset(conn)
-	s.spare.reclaim()
+	s.standby.reclaim()
 	s.overloaded(errNoDescriptor)
 	return true
 }

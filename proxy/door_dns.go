@@ -7,31 +7,30 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/postern/postern/allowlist"
-	"github.com/postern/postern/internal/upstream"
 )
 
-const reasonNoSynthetic allowlist.Reason = "too many names: the synthetic range is used up"
+const dnsPort = 53
 
 // ServeDNS answers lookups on conn. None leaves the process: an allowed name
 // gets an address that [Server.ServeCaptured] maps back, and no other exists.
 // Lookups over TCP are captured connections to port 53.
 func (s *Server) ServeDNS(conn *net.UDPConn) {
 	context.AfterFunc(s.ctx, func() { conn.Close() })
-	s.running.Go(func() {
+	s.running.Go(func() { // ends when Close has conn closed
 		query := make([]byte, maxQuery)
 		for {
-			n, from, err := conn.ReadFromUDPAddrPort(query)
+			n, peer, err := conn.ReadFromUDPAddrPort(query)
 			if errors.Is(err, net.ErrClosed) {
 				return
 			}
-			if reply := s.answerDNS(query[:n]); reply != nil {
-				_, _ = conn.WriteToUDPAddrPort(reply, from) // a client asks again
+			from := caller{via: ViaDNS, addr: peer.Addr().Unmap()}
+			if reply := s.answerDNS(from, query[:n]); reply != nil {
+				_, _ = conn.WriteToUDPAddrPort(reply, peer) // a client that gets no reply asks again
 			}
 		}
 	})
@@ -39,7 +38,7 @@ func (s *Server) ServeDNS(conn *net.UDPConn) {
 
 func (s *Server) serveDNSStream(c *client) {
 	defer c.close()
-	c.allSent() // nothing is passed on
+	c.allSent() // no query is passed on, so Drain need not wait
 	for c.awaitFirst() == nil {
 		var size [2]byte
 		if _, err := io.ReadFull(c, size[:]); err != nil {
@@ -49,7 +48,7 @@ func (s *Server) serveDNSStream(c *client) {
 		if _, err := io.ReadFull(c, query); err != nil {
 			return
 		}
-		reply := s.answerDNS(query)
+		reply := s.answerDNS(c.at(ViaDNS), query)
 		if reply == nil {
 			return
 		}
@@ -60,7 +59,7 @@ func (s *Server) serveDNSStream(c *client) {
 }
 
 // answerDNS returns nil for what is not a query.
-func (s *Server) answerDNS(query []byte) []byte {
+func (s *Server) answerDNS(from caller, query []byte) []byte {
 	var parser dnsmessage.Parser
 	h, err := parser.Start(query)
 	if err != nil || h.Response {
@@ -77,8 +76,9 @@ func (s *Server) answerDNS(query []byte) []byte {
 		reply.RCode = dnsmessage.RCodeFormatError
 	default:
 		var addrs []netip.Addr
-		addrs, reply.RCode = s.lookUp(q)
-		reply.Questions, reply.Answers = []dnsmessage.Question{q}, records(q, addrs)
+		addrs, reply.RCode = s.lookUp(from, q)
+		reply.Questions = []dnsmessage.Question{q}
+		reply.Answers = records(q, addrs)
 	}
 	packed, err := reply.Pack()
 	if err != nil {
@@ -87,37 +87,29 @@ func (s *Server) answerDNS(query []byte) []byte {
 	return packed
 }
 
-func (s *Server) lookUp(q dnsmessage.Question) ([]netip.Addr, dnsmessage.RCode) {
+func (s *Server) lookUp(from caller, q dnsmessage.Question) ([]netip.Addr, dnsmessage.RCode) {
 	name := q.Name.String()
 	d, err := allowlist.NewDest(name, 0)
 	switch {
 	case q.Type == dnsmessage.TypePTR && strings.HasSuffix(strings.ToLower(name), ".arpa."):
-		// Many clients look their peers up, and go on without. It is no attempt
-		// to reach anything.
+		// Many clients look up their peers' names, and go on without an answer.
+		// That is no attempt to reach anything, so it is not reported.
 		return nil, dnsmessage.RCodeNameError
 	case err != nil || d.Addr().IsValid():
-		_ = s.malformed(name, ViaDNS)
+		_ = s.malformed(from, name)
 		return nil, dnsmessage.RCodeNameError
 	case d.Loopback():
 		return []netip.Addr{loopback4, netip.IPv6Loopback()}, dnsmessage.RCodeSuccess
 	}
 
-	// The outer proxy's name resolves, so that clients set up for it reach the door.
-	outer := slices.ContainsFunc(s.router.Proxies(), func(p *upstream.Proxy) bool { return p.Addr.Host() == d.Host() })
-	decision := s.policy.Load().Decide(d)
-	if !decision.Allowed && !outer {
-		_ = s.decided(d, ViaDNS, decision)
-		return nil, dnsmessage.RCodeNameError
-	}
-	addr, ok := s.names.addrFor(d.Host())
-	if !ok {
-		_ = s.decided(d, ViaDNS, allowlist.Decision{Reason: reasonNoSynthetic})
+	switch addr, err := s.admitLookup(from, d, q.Type == dnsmessage.TypeA); {
+	case errors.Is(err, errNoSynthetic):
 		return nil, dnsmessage.RCodeServerFailure
+	case err != nil:
+		return nil, dnsmessage.RCodeNameError
+	default:
+		return []netip.Addr{addr}, dnsmessage.RCodeSuccess
 	}
-	if decision.Unlisted && !outer && s.ask == nil || decision.Allowed && !decision.Unlisted && q.Type == dnsmessage.TypeA {
-		_ = s.decided(d, ViaDNS, decision)
-	}
-	return []netip.Addr{addr}, dnsmessage.RCodeSuccess
 }
 
 // records returns those of addrs that answer q.

@@ -12,10 +12,10 @@ import (
 	"github.com/postern/postern/internal/upstream/socks"
 )
 
-// fields reads a client's small pieces without a system call for each.
-type fields struct{ *client }
+// bufferedClient reads a client's small pieces without a system call for each.
+type bufferedClient struct{ *client }
 
-func (f fields) Read(p []byte) (int, error) {
+func (f bufferedClient) Read(p []byte) (int, error) {
 	if len(f.unread) == 0 && len(p) > 0 {
 		if err := f.fill(); err != nil {
 			return 0, err
@@ -25,14 +25,15 @@ func (f fields) Read(p []byte) (int, error) {
 }
 
 func (s *Server) serveSOCKS5(c *client) {
+	from := c.at(ViaSOCKS5)
 	c.unread = c.unread[1:] // the version
-	methods, err := socks.ReadCounted(fields{c})
+	methods, err := socks.ReadCounted(bufferedClient{c})
 	switch {
 	case err != nil:
-	case bytes.IndexByte(methods, socks.NoAuth) >= 0 && s.logsIn(c, "", ""):
+	case bytes.IndexByte(methods, socks.NoAuth) >= 0 && s.logsIn(from, "", ""):
 		_, err = relay.Write(c.conn, []byte{socks.Version, socks.NoAuth})
 	case bytes.IndexByte(methods, socks.Password) >= 0:
-		err = s.checkPassword(c)
+		err = s.checkPassword(c, from)
 	default:
 		c.closeWith([]byte{socks.Version, socks.NoAcceptable})
 		return
@@ -47,7 +48,7 @@ func (s *Server) serveSOCKS5(c *client) {
 	}
 
 	refuse := func(err error) { c.closeWith(socksReply(socksCode(err))) }
-	command, host, port, err := socks.ReadMessage(fields{c})
+	command, host, port, err := socks.ReadMessage(bufferedClient{c})
 	switch {
 	case errors.Is(err, socks.ErrFormat):
 		c.closeWith(socksReply(socks.AddressUnsupported))
@@ -59,12 +60,12 @@ func (s *Server) serveSOCKS5(c *client) {
 		c.closeWith(socksReply(socks.CommandUnsupported))
 		return
 	}
-	dest, err := s.parseDest(net.JoinHostPort(host, strconv.Itoa(int(port))), ViaSOCKS5)
+	dest, err := s.parseDest(from, net.JoinHostPort(host, strconv.Itoa(int(port))))
 	if err != nil {
 		refuse(err)
 		return
 	}
-	s.tunnel(c, request{dest: dest, via: ViaSOCKS5}, refuse, func() {
+	s.tunnel(c, request{from: from, dest: dest}, refuse, func() {
 		_, _ = relay.Write(c.conn, socksReply(socks.Succeeded))
 	})
 }
@@ -72,22 +73,22 @@ func (s *Server) serveSOCKS5(c *client) {
 // checkPassword returns errLogin, and leaves the answer to the caller, if the
 // password is wrong. Where none is needed any will do, for a client that insists
 // on logging in, such as one set up for the outer proxy.
-func (s *Server) checkPassword(c *client) error {
+func (s *Server) checkPassword(c *client, from caller) error {
 	if _, err := relay.Write(c.conn, []byte{socks.Version, socks.Password}); err != nil {
 		return err
 	}
-	if _, err := io.ReadFull(fields{c}, make([]byte, 1)); err != nil {
+	if _, err := io.ReadFull(bufferedClient{c}, make([]byte, 1)); err != nil {
 		return err
 	}
-	user, err := socks.ReadCounted(fields{c})
+	user, err := socks.ReadCounted(bufferedClient{c})
 	if err != nil {
 		return err
 	}
-	password, err := socks.ReadCounted(fields{c})
+	password, err := socks.ReadCounted(bufferedClient{c})
 	if err != nil {
 		return err
 	}
-	if !s.logsIn(c, string(user), string(password)) {
+	if !s.logsIn(from, string(user), string(password)) {
 		return errLogin
 	}
 	_, err = relay.Write(c.conn, []byte{socks.PasswordVersion, socks.Succeeded})

@@ -8,7 +8,7 @@ import (
 )
 
 // Not parallel, since the limit is the whole process's.
-func TestNoConnectionKeepsTheSpareDescriptor(t *testing.T) {
+func TestNoConnectionKeepsTheStandbyDescriptor(t *testing.T) {
 	r := newRig(t, Options{}, site)
 	origin, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -25,15 +25,15 @@ func TestNoConnectionKeepsTheSpareDescriptor(t *testing.T) {
 		return r.shed(conn)
 	}
 	if shedWithNoneFree() {
-		t.Fatal("a connection was reset though the spare is held")
+		t.Fatal("a connection was reset though the standby is held")
 	}
-	if !r.spare.lend() || !shedWithNoneFree() {
-		t.Fatal("a connection kept the place of the spare")
+	if !r.standby.lend() || !shedWithNoneFree() {
+		t.Fatal("a connection kept the place of the standby")
 	}
 	if _, err := conn.Write([]byte{0}); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("a write to the connection: %v", err)
 	}
-	if !r.spare.lend() {
-		t.Error("the spare was not taken back")
+	if !r.standby.lend() {
+		t.Error("the standby was not taken back")
 	}
 }

@@ -35,12 +35,12 @@ func (s *Server) capturedDest(to netip.AddrPort) allowlist.Dest {
 }
 
 func (s *Server) serveCaptured(c *client, dest allowlist.Dest) {
-	growStack()
+	from := c.at(ViaTransparent)
 	switch {
 	case s.isOuter(dest):
-		s.serveDoor(c)
+		s.serveProxyPort(c)
 		return
-	case dest.Port() == 53 && !s.lists(dest):
+	case dest.Port() == dnsPort && !s.lists(dest):
 		s.serveDNSStream(c)
 		return
 	case dest.Port() == 80 && !dest.Loopback():
@@ -48,11 +48,11 @@ func (s *Server) serveCaptured(c *client, dest allowlist.Dest) {
 		// explained in a response. Both need the request first. A client that
 		// sends none is still decided on.
 		if c.awaitFirst() == nil && startsLikeHTTP1(c.unread) && !s.needsTunnel(dest, c.unread) {
-			s.web().serve(c, dest)
+			s.web().serve(c, from, dest)
 			return
 		}
 	}
-	s.tunnel(c, request{dest: dest, via: ViaTransparent}, func(error) { c.abort() }, func() {})
+	s.tunnel(c, request{from: from, dest: dest}, func(error) { c.abort() }, func() {})
 }
 
 // startsLikeHTTP1 is false for TLS, ssh and HTTP/2, which also occur on port 80.

@@ -1,0 +1,65 @@
+package proxy
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	"github.com/postern/postern/allowlist"
+)
+
+// requestFor says what an HTTP request on conn asks of the gate.
+func (s *Server) requestFor(conn *webConn, r *http.Request) (request, error) {
+	ask := request{
+		from: conn.from,
+		hops: strings.Join(r.Header.Values("Via"), ", "),
+		line: lineOf(r, conn.framing.conflict()),
+	}
+	if conn.from.via == ViaHTTP {
+		return s.proxyRequest(ask, r)
+	}
+	return s.requestInside(conn, ask, r)
+}
+
+// proxyRequest is the HTTP door: a request at the proxy port, whose URL names the destination.
+func (s *Server) proxyRequest(ask request, r *http.Request) (request, error) {
+	if err := s.authorize(ask.from, r.Header.Values("Proxy-Authorization")); err != nil {
+		return ask, err
+	}
+	if r.URL.Host == "" {
+		return ask, badRequest("this is a proxy; set HTTP_PROXY and HTTPS_PROXY to its address")
+	}
+	var port string
+	switch r.URL.Scheme {
+	case "http", "":
+		ask.plain = true
+		port = "80"
+	case "https": // some clients, such as axios, leave the TLS to the proxy
+		port = "443"
+	default:
+		return ask, badRequest("only http:// and https:// can be fetched; use CONNECT for the rest")
+	}
+	hostport := r.URL.Host
+	if r.URL.Port() == "" {
+		hostport = strings.TrimSuffix(hostport, ":") + ":" + port
+	}
+	var err error
+	ask.dest, err = s.parseDest(ask.from, hostport)
+	return ask, err
+}
+
+// requestInside is for a request inside a connection that came through another
+// door. It goes where that connection was going, and its Host is only checked.
+func (s *Server) requestInside(conn *webConn, ask request, r *http.Request) (request, error) {
+	ask.dest = conn.dest
+	ask.plain = !conn.inspected
+	if conn.inspected || s.inspects(ask.dest) {
+		return ask, s.checkSameHost(ask.from, ask.dest, cmp.Or(r.Host, ask.dest.String()))
+	}
+	if r.Host == "" || !s.policy.Load().Decide(ask.dest).Allowed {
+		return ask, nil // a denied destination is reported as such, whatever the Host
+	}
+	stated, err := s.admitOpening(ask.from, ask.dest, hostOnly(r.Host))
+	ask.stated = []allowlist.Dest{stated}
+	return ask, err
+}

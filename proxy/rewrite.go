@@ -1,0 +1,85 @@
+package proxy
+
+import (
+	"net/http"
+	"net/textproto"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// prepare turns a client's request into the one to send, changing as little as
+// it can. It reports whether the request asks to switch protocols.
+func (s *Server) prepare(r *http.Request, p *passage) (upgrade bool) {
+	h := r.Header.Clone()
+	protocols := h.Values("Upgrade")
+	upgrade = len(protocols) > 0 && httpguts.HeaderValuesContainsToken(h["Connection"], "upgrade")
+	if upgrade && !isWebSocket(h) && s.policy.Load().Inspects(p.dest) {
+		// The new protocol would escape the request rules, and a server may ignore the offer.
+		upgrade = false
+	}
+	trailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
+	settings := h["Http2-Settings"]
+	dropHopByHop(h)
+	if upgrade {
+		h.Set("Connection", "Upgrade")
+		h["Upgrade"] = protocols
+		if settings != nil { // h2c is not valid without them
+			h.Set("Connection", "Upgrade, HTTP2-Settings")
+			h["Http2-Settings"] = settings
+		}
+	}
+	if trailers {
+		h.Set("Te", "trailers")
+	}
+	if _, ok := h["User-Agent"]; !ok {
+		h.Set("User-Agent", "") // or net/http adds its own
+	}
+	// To keep a connection, net/http would send a body that the origin has refused.
+	r.Close = !upgrade && httpguts.HeaderValuesContainsToken(h["Expect"], "100-continue")
+
+	// Opaque keeps the path's bytes, which net/url would escape anew.
+	path := rawPath(r.RequestURI)
+	target := &url.URL{Scheme: r.URL.Scheme, Host: p.dest.String(), Opaque: path, RawQuery: r.URL.RawQuery, ForceQuery: r.URL.ForceQuery}
+	switch {
+	case p.asRequest():
+		// The outer proxy may route by either, so both name what the gate allowed.
+		r.Host = strings.TrimSuffix(target.Host, ":80")
+		target.Opaque = "//" + r.Host + strings.TrimPrefix(path, "*")
+		h.Set("Via", s.hops(p))
+	case strings.HasPrefix(path, "//"): // Opaque would read as a host
+		target.Opaque = ""
+		target.Path, target.RawPath = r.URL.Path, path
+	}
+	r.URL = target
+	r.Header = h
+	r.RequestURI = ""
+	return upgrade
+}
+
+// rawPath returns the path of a request's target as it was sent.
+func rawPath(target string) string {
+	target, _, _ = strings.Cut(target, "?")
+	if target == "*" || strings.HasPrefix(target, "/") {
+		return target
+	}
+	_, rest, _ := strings.Cut(target, "://")
+	_, path, _ := strings.Cut(rest, "/")
+	return "/" + path
+}
+
+// dropHopByHop removes the fields that concern one connection (RFC 9110, 7.6.1).
+func dropHopByHop(h http.Header) {
+	for _, value := range h["Connection"] {
+		for name := range strings.SplitSeq(value, ",") {
+			h.Del(textproto.TrimString(name))
+		}
+	}
+	for _, name := range []string{
+		"Connection", "Proxy-Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization",
+		"Te", "Trailer", "Transfer-Encoding", "Upgrade",
+	} {
+		delete(h, name)
+	}
+}
