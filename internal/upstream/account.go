@@ -29,11 +29,35 @@ type account struct {
 	changed   chan struct{} // closed when a trial ends
 }
 
-// locked runs f, which reads or sets fields.
-func (a *account) locked(f func()) {
+// noteOffers records whether an answer named schemes, and reports whether any has.
+func (a *account) noteOffers(named bool) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	f()
+	a.offers = a.offers || named
+	return a.offers
+}
+
+// hasOffered reports whether the proxy has ever named its schemes.
+func (a *account) hasOffered() bool { return a.noteOffers(false) }
+
+// plainHosts returns the last host for which a plain request needed a login, and
+// the last for which one did not. Either may be empty.
+func (a *account) plainHosts() (guarded, unguarded string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.guarded, a.unguarded
+}
+
+func (a *account) noteGuarded(host string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.guarded = host
+}
+
+func (a *account) noteUnguarded(host string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.unguarded = host
 }
 
 // known returns the method with which to start a request for host.
@@ -46,6 +70,7 @@ func (a *account) known(host string) method {
 	return a.worked
 }
 
+// barred returns why the password may not be sent for host now. The caller holds mu.
 func (a *account) barred(host string) error {
 	switch {
 	case a.refusals >= maxRefusals && host != a.goodHost && time.Since(a.lastRefusal) < lockoutPause:
@@ -69,15 +94,18 @@ func (a *account) awaitTurn(ctx context.Context, host string) (done func(), err 
 		if a.worked.usesPassword() {
 			return func() {}, nil
 		}
-		lease, room := trialLease-time.Since(a.lastTrial), a.refusals+a.trials < maxRefusals
-		if a.trials == 0 || room && lease <= 0 {
+		// A further trial may start once the last has had its time, if all could
+		// be refused without passing the limit.
+		wait := trialWait - time.Since(a.lastTrial)
+		room := a.refusals+a.trials < maxRefusals
+		if a.trials == 0 || room && wait <= 0 {
 			a.trials++
 			a.lastTrial = time.Now()
 			return a.endTrial, nil
 		}
-		var leaseEnd <-chan time.Time
+		var waited <-chan time.Time
 		if room {
-			leaseEnd = time.After(lease)
+			waited = time.After(wait)
 		}
 		if a.changed == nil {
 			a.changed = make(chan struct{})
@@ -86,7 +114,7 @@ func (a *account) awaitTurn(ctx context.Context, host string) (done func(), err 
 		a.mu.Unlock()
 		select {
 		case <-changed:
-		case <-leaseEnd:
+		case <-waited:
 		case <-ctx.Done():
 		}
 		a.mu.Lock()
@@ -111,7 +139,8 @@ func (a *account) accepted(m method, host string) {
 	defer a.mu.Unlock()
 	a.worked = m
 	if m.usesPassword() {
-		a.refusals, a.goodHost = 0, host
+		a.refusals = 0
+		a.goodHost = host
 	}
 }
 

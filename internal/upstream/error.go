@@ -62,7 +62,8 @@ func (p *Proxy) quote(said string) string {
 }
 
 // Refusal returns an error if resp, the answer to a plain request, is the
-// proxy's own and not the origin's. Only a marked one can be told.
+// proxy's own and not the origin's. That shows only if the proxy marks its
+// errors with a header field.
 func (p *Proxy) Refusal(resp *http.Response) error {
 	if resp.StatusCode >= 400 && errorMark(resp) != "" {
 		return p.refused(resp, "")
@@ -88,21 +89,4 @@ func (p *Proxy) refused(resp *http.Response, why string) *Error {
 	e := p.failed(what)
 	e.Timeout = resp.StatusCode == http.StatusGatewayTimeout
 	return e
-}
-
-// offeredSchemes picks the scheme names out of the challenges, whose
-// parameters are separated by commas as the challenges themselves are.
-func offeredSchemes(h http.Header) []string {
-	var schemes []string
-	for _, value := range h.Values("Proxy-Authenticate") {
-		quoted := false
-		for part := range strings.SplitSeq(value, ",") {
-			word, _, _ := strings.Cut(strings.TrimSpace(part), " ")
-			if !quoted && word != "" && !strings.Contains(word, "=") {
-				schemes = append(schemes, word)
-			}
-			quoted = quoted != (strings.Count(part, `"`)%2 == 1)
-		}
-	}
-	return schemes
 }

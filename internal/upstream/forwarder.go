@@ -27,7 +27,7 @@ type Forwarder struct {
 	dial      Dial
 	timeout   time.Duration
 	transport *http.Transport
-	pools     atomic.Uint64
+	pools     atomic.Uint64 // numbers the pools that serve a single try
 }
 
 // route says which connections a try may use, and how to open one.
@@ -38,6 +38,7 @@ type route struct {
 	via    string
 }
 
+// routeKey finds a try's route: the transport's hooks get nothing else of it than its context.
 type routeKey struct{}
 
 // NewForwarder returns a forwarder with a copy of the transport's settings.
@@ -59,33 +60,36 @@ func (f *Forwarder) CloseIdleConnections() { f.transport.CloseIdleConnections() 
 // RoundTrip returns the first answer that is not a demand to log in. It does
 // not close the request's body.
 func (f *Forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
-	p, account := f.proxy, &f.proxy.account
+	p := f.proxy
 	ctx, cancel := context.WithTimeout(r.Context(), f.timeout)
 	l := p.newLogin(ctx, r.Host)
 	cancel()
 	defer l.end()
 
-	way := route{via: r.Header.Get("Via")}
-	var unguarded string
-	account.locked(func() { way.greet, unguarded = account.guarded, account.unguarded })
+	guarded, unguarded := p.account.plainHosts()
+	way := route{greet: guarded, via: r.Header.Get("Via")}
 	if l.method.isNTLM() && way.greet == "" {
-		l.method = none
+		l.method = none // NTLM needs a host that is known to draw a 407
 	}
-	// A body that cannot be repeated waits for the proxy's word, if that may be a 407.
+	// A body that is too long to repeat is held back by "Expect: 100-continue",
+	// if the answer may be a 407.
 	long := r.ContentLength < 0 || r.ContentLength > maxReplay
-	askFirst := long && r.Host != unguarded && r.Header.Get("Expect") == "" && (p.hasPassword() || p.kerberos != nil && p.kerberos.HasCache())
+	askFirst := long && r.Host != unguarded && r.Header.Get("Expect") == "" && p.canLogIn()
 
 	body := &replay{source: r.Body}
-	for reader := body.rewind(); ; {
-		way.method, way.pool = l.method, 0
+	reader := body.rewind()
+	for {
+		way.method = l.method
+		way.pool = 0
 		try := r.WithContext(r.Context())
 		try.Header = r.Header.Clone()
 		if r.ContentLength != 0 {
 			try.Body = reader
 		}
-		if l.method.bound() && (long || l.challenged) {
+		if l.method.perConnection() && (long || l.challenged) {
 			// A connection of its own, since a pooled one may have lost its login.
-			way.pool, try.Close = f.pools.Add(1), r.Header.Get("Upgrade") == ""
+			way.pool = f.pools.Add(1)
+			try.Close = r.Header.Get("Upgrade") == ""
 		}
 		asked := askFirst && l.method == none
 		if asked {
@@ -98,19 +102,21 @@ func (f *Forwarder) RoundTrip(r *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		if resp.StatusCode != http.StatusProxyAuthRequired && (!asked || resp.StatusCode != http.StatusExpectationFailed) {
-			if l.passed(sent); l.method == none {
-				account.locked(func() { account.unguarded = r.Host })
+			l.passed(sent)
+			if l.method == none {
+				p.account.noteUnguarded(r.Host)
 			}
 			return resp, nil
 		}
-		reader, askFirst = body.rewind(), false
+		reader = body.rewind()
+		askFirst = false
 		resp.Body.Close()
 		if resp.StatusCode == http.StatusProxyAuthRequired {
 			if err := f.retry(r.Context(), l, resp, sent); err != nil {
 				return nil, err
 			}
 			way.greet = r.Host
-			account.locked(func() { account.guarded = r.Host })
+			p.account.noteGuarded(r.Host)
 		}
 		if reader == nil {
 			return nil, p.refused(resp, "it came too late to send so long a body again; repeat the request")
@@ -133,10 +139,11 @@ func (f *Forwarder) send(r *http.Request, way route) (resp *http.Response, sent 
 		conn := outer.Stream.(*proxyConn)
 		conn.upload.Begin(r.ContentLength != 0)
 		r.Header.Del("Proxy-Authorization")
-		if sent = conn.header != ""; sent {
+		sent = conn.header != ""
+		if sent {
 			r.Header.Set("Proxy-Authorization", conn.header)
 		}
-		if way.method.bound() {
+		if way.method.perConnection() {
 			conn.header = ""
 		}
 	}}
@@ -147,7 +154,8 @@ func (f *Forwarder) send(r *http.Request, way route) (resp *http.Response, sent 
 
 // open returns a connection whose next request completes the login.
 func (f *Forwarder) open(request context.Context, _, _ string) (net.Conn, error) {
-	p, way := f.proxy, request.Value(routeKey{}).(route)
+	p := f.proxy
+	way := request.Value(routeKey{}).(route)
 	ctx, cancel := context.WithTimeout(f.ctx, f.timeout)
 	defer cancel()
 	var header string
@@ -155,7 +163,8 @@ func (f *Forwarder) open(request context.Context, _, _ string) (net.Conn, error)
 	case way.method == basic:
 		header = p.basicHeader()
 	case way.method == ticket:
-		if made, err := p.ticketHeader(ctx); err == nil { // or else the 407 leads to the reason
+		// Without a ticket the request draws a 407, and the login then says what failed.
+		if made, err := p.ticketHeader(ctx); err == nil {
 			header = made
 		}
 	case way.method.isNTLM():

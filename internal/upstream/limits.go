@@ -25,11 +25,11 @@ const (
 	lockoutPause = 30 * time.Minute
 	// hostPause keeps a client's retries from counting as further refusals.
 	hostPause = time.Minute
-	// trialLease is how long one try of an unproven password holds back the next.
-	// A refusal comes sooner, so a longer wait is likely for a slow origin.
-	trialLease = 2 * time.Second
+	// trialWait is how long one try of an unproven password holds back the next.
+	// A refusal comes sooner, so a try that takes longer is probably waiting for a slow origin.
+	trialWait = 2 * time.Second
 )
 
-// kdcShare is the part of the time left that a KDC gets, so that a silent one
-// leaves enough for the next scheme.
+// kdcShare divides the time left into the part that a KDC gets, so that a silent
+// one leaves enough for the next scheme.
 const kdcShare = 3

@@ -16,11 +16,11 @@ type login struct {
 	method method // for the next try
 	ticket string // the header, if the method is ticket
 
-	challenged bool
-	offered    []string
+	challenged bool     // the proxy has demanded a login for this request
+	offered    []string // the schemes of its first demand
 	tried      [basic + 1]bool
-	problems   []string
-	endTurn    func()
+	problems   []string // why methods were passed over
+	endTurn    func()   // set while it has a turn from account.awaitTurn
 }
 
 // newLogin starts with the method that last worked, or with no credentials.
@@ -28,7 +28,8 @@ func (p *Proxy) newLogin(ctx context.Context, host string) *login {
 	l := &login{proxy: p, host: host, method: p.account.known(host)}
 	if l.method == ticket {
 		var err error
-		if l.ticket, err = p.ticketHeader(ctx); err != nil {
+		l.ticket, err = p.ticketHeader(ctx)
+		if err != nil {
 			l.method = none
 		}
 	}
@@ -55,17 +56,13 @@ func (l *login) passed(sent bool) {
 func (l *login) retry(ctx context.Context, resp *http.Response, sent bool) error {
 	p := l.proxy
 	offered := offeredSchemes(resp.Header)
-	var offers bool
-	p.account.locked(func() {
-		p.account.offers = p.account.offers || len(offered) > 0
-		offers = p.account.offers
-	})
+	offers := p.account.noteOffers(len(offered) > 0)
 	switch {
 	case len(offered) == 0 && !l.challenged && (offers || resp.Header.Get("Via") != ""):
-		// Most likely an origin's, whose challenge the proxy has removed.
+		// Most likely the 407 is an origin's, and the proxy has removed its challenge.
 		return p.refused(resp, "")
 	case len(offered) == 0 && !offers:
-		offered = []string{basic.scheme()} // all that so simple a proxy can mean
+		offered = []string{basic.scheme()} // a proxy that never names a scheme knows no other
 	}
 	if !l.challenged {
 		l.offered = offered // later answers may name only the scheme in use
@@ -93,20 +90,23 @@ func (l *login) note(what, problem string) {
 	}
 }
 
+// choose sets the best method that is offered and has not been tried.
 func (l *login) choose(ctx context.Context, resp *http.Response) (err error) {
 	p := l.proxy
-	spoken := false
+	known := false
 	for m := ticket; m <= basic; m++ {
 		if !l.isOffered(m) {
 			continue
 		}
-		spoken = true
+		known = true
 		if l.tried[m] || m.usesPassword() && !p.hasPassword() || m == ntlmAsNegotiate && l.isOffered(ntlm) {
 			continue
 		}
-		l.tried[m], l.method = true, m
+		l.tried[m] = true
+		l.method = m
 		if m == ticket {
-			if l.ticket, err = p.ticketHeader(ctx); err == nil {
+			l.ticket, err = p.ticketHeader(ctx)
+			if err == nil {
 				return nil
 			}
 			l.note("Kerberos", err.Error())
@@ -123,7 +123,7 @@ func (l *login) choose(ctx context.Context, resp *http.Response) (err error) {
 		return nil
 	}
 	switch {
-	case !spoken:
+	case !known:
 		return l.failure(resp, "it offers only "+p.quote(strings.Join(l.offered, ", "))+" authentication, which postern lacks")
 	case !p.hasPassword() && (l.isOffered(ntlm) || l.isOffered(basic)):
 		return l.failure(resp, "it needs credentials: --upstream-credentials FILE, or "+string(p.Scheme)+"://USER:PASSWORD@"+p.Addr.String())

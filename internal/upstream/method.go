@@ -31,14 +31,17 @@ func (m method) scheme() string {
 func (m method) usesPassword() bool { return m != none && m != ticket }
 func (m method) isNTLM() bool       { return m == ntlm || m == ntlmAsNegotiate }
 
-// bound reports whether m logs in a connection, and not one request.
-func (m method) bound() bool { return m == ticket || m.isNTLM() }
+// perConnection reports whether m logs in a connection, and not one request.
+func (m method) perConnection() bool { return m == ticket || m.isNTLM() }
 
 func (m method) header(token []byte) string {
 	return m.scheme() + " " + base64.StdEncoding.EncodeToString(token)
 }
 
 func (p *Proxy) hasPassword() bool { return p.user != "" || p.password != "" }
+
+// canLogIn reports whether there is a password or a ticket cache to answer a 407 with.
+func (p *Proxy) canLogIn() bool { return p.hasPassword() || p.kerberos != nil && p.kerberos.HasCache() }
 
 func (p *Proxy) basicHeader() string { return basic.header([]byte(p.user + ":" + p.password)) }
 
@@ -103,4 +106,21 @@ func challengeOf(h http.Header, scheme string) []byte {
 		}
 	}
 	return nil
+}
+
+// offeredSchemes picks the scheme names out of the challenges, whose
+// parameters are separated by commas as the challenges themselves are.
+func offeredSchemes(h http.Header) []string {
+	var schemes []string
+	for _, value := range h.Values("Proxy-Authenticate") {
+		quoted := false
+		for part := range strings.SplitSeq(value, ",") {
+			word, _, _ := strings.Cut(strings.TrimSpace(part), " ")
+			if !quoted && word != "" && !strings.Contains(word, "=") {
+				schemes = append(schemes, word)
+			}
+			quoted = quoted != (strings.Count(part, `"`)%2 == 1)
+		}
+	}
+	return schemes
 }

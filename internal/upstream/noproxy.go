@@ -36,7 +36,8 @@ func parseEntry(text string) (b bypass, ok bool) {
 		if err != nil || port == 0 {
 			return b, false
 		}
-		text, b.port = host, uint16(port)
+		text = host
+		b.port = uint16(port)
 	}
 	if text == "*" {
 		b.all = true

@@ -22,7 +22,8 @@ func (p *Proxy) Probe(ctx context.Context, dial Dial) (schemes []string, err err
 		}
 		resp, err := exchange(conn, requestHead(http.MethodConnect, probeTarget, probeTarget, ""), "")
 		if err == nil && resp.StatusCode == http.StatusProxyAuthRequired {
-			if schemes = offeredSchemes(resp.Header); len(schemes) == 0 {
+			schemes = offeredSchemes(resp.Header)
+			if len(schemes) == 0 {
 				return p.refused(resp.Response, "it names no scheme")
 			}
 		}
@@ -51,4 +52,17 @@ func (p *Proxy) socksMethods(conn net.Conn) ([]string, error) {
 		return []string{"GSSAPI"}, nil
 	}
 	return nil, p.failed("takes none of the usual SOCKS5 methods")
+}
+
+// Ping checks that an HTTP proxy answers at all, with a request that it does
+// not pass on.
+func (p *Proxy) Ping(ctx context.Context, dial Dial) error {
+	conn, err := p.talk(ctx, dial, func(conn net.Conn) error {
+		_, err := exchange(conn, "OPTIONS * HTTP/1.1\r\nHost: "+p.Addr.String()+"\r\nMax-Forwards: 0\r\n", "")
+		return err
+	})
+	if err == nil {
+		conn.Close()
+	}
+	return err
 }

@@ -19,7 +19,7 @@ type replay struct {
 	mu      sync.Mutex
 	kept    []byte
 	err     error // how source ended
-	spilled bool
+	spilled bool  // too much has been read, and kept has been dropped
 	current *replayReader
 }
 
@@ -54,12 +54,14 @@ func (r *replayReader) Read(p []byte) (n int, err error) {
 	case r.err != nil:
 		return 0, r.err
 	case len(r.kept) > maxReplay:
-		r.spilled, r.kept = true, nil
+		r.spilled = true
+		r.kept = nil
 	}
 	r.mu.Unlock()
 	n, err = r.source.Read(p)
 	r.mu.Lock()
-	if r.err = err; !r.spilled {
+	r.err = err
+	if !r.spilled {
 		r.kept = append(r.kept, p[:n]...)
 		r.offset += n
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/postern/postern/internal/relay"
 	"github.com/postern/postern/internal/relay/sockerr"
 )
 
@@ -33,10 +34,10 @@ type Ports struct {
 	listeners []listener
 	addrs     []netip.AddrPort
 
-	visits sync.WaitGroup // and the goroutines that accept them
-	ending chan struct{}  // closed when the command has ended
-	cut    context.CancelFunc
-	lost   atomic.Int32 // how many visits were cut off with an answer undelivered
+	visits sync.WaitGroup     // the open connections, and the goroutines that accept them
+	ending chan struct{}      // closed when the command has ended
+	cut    context.CancelFunc // ends every visit at once
+	lost   atomic.Int32       // how many visits were cut off with an answer undelivered
 }
 
 // Add listens at once, so that a port in use is an error before anything starts.
@@ -54,7 +55,8 @@ func (p *Ports) Add(host, inside uint16) error {
 	return nil
 }
 
-// Addrs returns what the proxy must never dial: a bridge to one would be a loop.
+// Addrs returns the published addresses. The proxy must never dial one, which
+// would lead the command's connection back to the command.
 func (p *Ports) Addrs() []netip.AddrPort { return p.addrs }
 
 // Serve relays until ctx ends, or Close. ownLoopback says that the command's
@@ -71,6 +73,7 @@ func (p *Ports) Serve(ctx context.Context, dial Dial, ownLoopback bool) {
 	}
 }
 
+// accept returns when stopListening closes l.
 func (p *Ports) accept(ctx context.Context, l listener, dial Dial) {
 	for {
 		conn, err := l.AcceptTCP()
@@ -98,7 +101,7 @@ func (p *Ports) relay(ctx context.Context, outside *net.TCPConn, port uint16, di
 		}
 		return
 	}
-	_ = outside.SetLinger(0)
+	relay.Reset(outside) // no server listens
 }
 
 // Drain delivers what the command answered last, for as long as its clients take

@@ -62,6 +62,7 @@ func (v *visit) relay(ctx context.Context, ending <-chan struct{}) (lost bool) {
 	return lost
 }
 
+// ask copies the client's bytes to the command, until they end or relay closes both sides.
 func (v *visit) ask() {
 	defer close(v.asked)
 	_, err := io.Copy(v.inside, v.outside)
@@ -76,6 +77,7 @@ func (v *visit) ask() {
 	}
 }
 
+// answer does the same for the command's bytes, and waits until the client has taken them.
 func (v *visit) answer(ctx context.Context) {
 	defer close(v.answered)
 	_, err := io.Copy(v.outside, v.inside)

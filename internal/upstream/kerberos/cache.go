@@ -78,7 +78,10 @@ func parseCache(data cryptobyte.String) (c cache, ok bool) {
 	const version3, version4 = 0x0503, 0x0504
 	var version uint16
 	var header cryptobyte.String
-	if !data.ReadUint16(&version) || version != version3 && (version != version4 || !data.ReadUint16LengthPrefixed(&header)) {
+	if !data.ReadUint16(&version) || version != version3 && version != version4 {
+		return c, false
+	}
+	if version == version4 && !data.ReadUint16LengthPrefixed(&header) {
 		return c, false
 	}
 	if !readPrincipal(&data, &c.owner) {
@@ -96,7 +99,8 @@ func parseCache(data cryptobyte.String) (c cache, ok bool) {
 		if !whole {
 			return c, true
 		}
-		entry.key.KeyType, entry.end = int32(keyType), time.Unix(int64(end), 0)
+		entry.key.KeyType = int32(keyType)
+		entry.end = time.Unix(int64(end), 0)
 		c.credentials = append(c.credentials, entry)
 	}
 }
@@ -112,7 +116,8 @@ func readPrincipal(s *cryptobyte.String, p *principal) bool {
 	if !s.ReadUint32(&nameType) || !s.ReadUint32(&count) || !readData(s, &text) {
 		return false
 	}
-	p.realm, p.name.NameType = string(text), int32(nameType)
+	p.realm = string(text)
+	p.name.NameType = int32(nameType)
 	for range count {
 		if !readData(s, &text) {
 			return false

@@ -20,7 +20,8 @@ import (
 // fetch gets a ticket for HTTP/host. It starts in the user's realm, and moves
 // on where krb5.conf or a KDC's referral says.
 func (c *Client) fetch(ctx context.Context, tgt credential, host string) (credential, error) {
-	realm, home := tgt.client.realm, c.profile.realmOf(host)
+	realm := tgt.client.realm
+	home := c.profile.realmOf(host)
 	for hop := range maxReferrals {
 		name := types.PrincipalName{NameType: nametype.KRB_NT_SRV_HST, NameString: []string{"HTTP", host}}
 		if hop == 0 && home != "" && home != realm {
@@ -31,7 +32,9 @@ func (c *Client) fetch(ctx context.Context, tgt credential, host string) (creden
 		if err != nil || len(parts) != 2 || parts[0] != "krbtgt" {
 			return got, err
 		}
-		tgt, realm = got, parts[1]
+		// A ticket for the KDC of another realm: ask there.
+		tgt = got
+		realm = parts[1]
 	}
 	return credential{}, errors.New("the KDCs refer to each other without end")
 }
@@ -70,7 +73,8 @@ func (c *Client) request(ctx context.Context, realm string, tgt credential, name
 	return got, err
 }
 
-// minCipher exceeds every confounder and checksum, which gokrb5 cuts off unchecked.
+// minCipher is longer than any confounder and checksum together. gokrb5 slices
+// those off without checking the length, and would panic on less.
 const minCipher = 64
 
 // ask tries the realm's KDCs in turn, each but the last with half the time left.

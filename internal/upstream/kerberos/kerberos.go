@@ -7,6 +7,7 @@
 package kerberos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,8 @@ const (
 	maxReferrals = 5
 	// expiryMargin keeps a ticket from running out on its way to the proxy.
 	expiryMargin = 5 * time.Second
-	// failurePause spares a burst of connections the wait for a KDC that has just failed.
+	// failurePause is how long a failure is remembered, so that a burst of
+	// connections does not wait for the same KDC in turn.
 	failurePause = 10 * time.Second
 )
 
@@ -44,7 +46,7 @@ type Client struct {
 	dial       Dial
 	profile    profile
 	cacheName  string
-	startRealm string
+	startRealm string // of the cache's owner, before the command started
 
 	turn    chan struct{} // a lock that a context can give up on
 	tickets map[string]fetched
@@ -58,14 +60,12 @@ type fetched struct {
 
 // New reads the configuration and the cache's realm at once. The cache is read
 // again whenever a ticket is needed, so that a later kinit takes effect, but by
-// then the command may have written it. So no realm is contacted that it could
-// have chosen: that would be a way out.
+// then the command may have written it. So only this first realm and those of
+// krb5.conf are contacted: a realm that the command chose would be a way out.
 func New(environ []string, dial Dial) *Client {
 	c := &Client{dial: dial, turn: make(chan struct{}, 1), tickets: map[string]fetched{}}
 	c.profile = loadProfile(getenv(environ, "KRB5_CONFIG"))
-	if c.cacheName = getenv(environ, "KRB5CCNAME"); c.cacheName == "" {
-		c.cacheName = c.profile.defaultCache()
-	}
+	c.cacheName = cmp.Or(getenv(environ, "KRB5CCNAME"), c.profile.defaultCache())
 	if cache, err := loadCache(c.cacheName); err == nil {
 		c.startRealm = cache.owner.realm
 	}
@@ -135,7 +135,7 @@ func (c *Client) ticket(ctx context.Context, host string) (credential, error) {
 	}
 	service, err := c.fetchForHost(ctx, tgt, host)
 	if err != nil {
-		service.end = time.Now().Add(expiryMargin + failurePause)
+		service.end = time.Now().Add(expiryMargin + failurePause) // the failure stays valid that long
 	}
 	if !errors.Is(ctx.Err(), context.Canceled) {
 		c.tickets[host] = fetched{service, err}
@@ -155,7 +155,8 @@ func (c *Client) fetchForHost(ctx context.Context, tgt credential, host string) 
 	}
 	if _, err := netip.ParseAddr(host); err != nil {
 		canonical, _ := net.DefaultResolver.LookupCNAME(ctx, host)
-		if canonical = strings.ToLower(strings.TrimSuffix(canonical, ".")); canonical != "" && canonical != host {
+		canonical = strings.ToLower(strings.TrimSuffix(canonical, "."))
+		if canonical != "" && canonical != host {
 			if service, err := c.fetch(ctx, tgt, canonical); err == nil {
 				return service, nil
 			}

@@ -37,7 +37,8 @@ func (p profile) include(path string, depth int) {
 		switch words := strings.Fields(line); {
 		case line == "" || line[0] == '#' || line[0] == ';':
 		case line[0] == '[':
-			section, groups = strings.Trim(line, "[]* "), nil
+			section = strings.Trim(line, "[]* ")
+			groups = nil
 		case line[0] == '}':
 			groups = groups[:max(len(groups)-1, 0)]
 		case assigns && value == "{":

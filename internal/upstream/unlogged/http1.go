@@ -23,7 +23,7 @@ type HTTP1 struct {
 	request *http.Request // whose final response is yet to start
 	body    io.Reader     // of the response under way
 	raw     bool          // the transport will look for no further response
-	surplus bool
+	surplus bool          // bytes have come that answer no request
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -123,7 +123,8 @@ func (c *HTTP1) parse(scratch []byte) error {
 		return err
 	}
 	if c.request == nil {
-		if c.request = c.takeRequest(); c.request == nil {
+		c.request = c.takeRequest()
+		if c.request == nil {
 			c.surplus = true
 			return io.EOF
 		}

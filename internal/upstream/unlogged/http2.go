@@ -17,8 +17,8 @@ const (
 	frameHeader  = 9
 	streamOffset = 5    // of the stream's number in that header
 	headerTable  = 4096 // the size of HPACK's, which the transport does not change
-	// noStream could only be opened by a push, which the transport forbids. It
-	// drops data for it in silence, and gives the origin its window back.
+	// Unwanted data is readdressed to noStream, which only a push could open. The
+	// transport drops it without logging, and gives the origin its window back.
 	noStream = 2
 )
 
