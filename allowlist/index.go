@@ -179,8 +179,10 @@ func (x *index) findGlobs(label, parent string, yield func(entry) bool) bool {
 func (x *index) forAddr(addr netip.Addr, minBits int, withAny bool) iter.Seq[entry] {
 	return func(yield func(entry) bool) {
 		for _, bits := range x.prefixLengths {
-			// Prefix fails for the lengths of the other address family.
-			if p, err := addr.Prefix(bits); err == nil && bits >= minBits && !x.find(key{kind: kindPrefix, prefix: p}, yield) {
+			if bits < minBits || bits > addr.BitLen() {
+				continue // Prefix would make an error for a length of the other family
+			}
+			if p, err := addr.Prefix(bits); err == nil && !x.find(key{kind: kindPrefix, prefix: p}, yield) {
 				return
 			}
 		}

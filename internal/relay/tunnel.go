@@ -92,7 +92,8 @@ func (t *Tunnel) Greeting() byte { return byte(t.down.first.Load()) }
 // end passes on how the direction f ended: a clean end as a half-close, once
 // the reader has taken what is queued, and an error as a reset.
 func (t *Tunnel) end(ctx context.Context, f, other *flow, err error) {
-	if err == nil {
+	queued := backlog.Of(Socket(f.dst)).Unsent > 0
+	if err == nil && queued {
 		backlog.Await(ctx, Socket(f.dst), 0)
 	}
 	t.mu.Lock()
@@ -102,7 +103,7 @@ func (t *Tunnel) end(ctx context.Context, f, other *flow, err error) {
 	if err == nil && !other.closed && !errors.Is(t.err, syscall.EPIPE) && wasReset(Socket(f.src)) {
 		err = syscall.ECONNRESET
 	}
-	if f == &t.up {
+	if f == &t.up && queued {
 		t.noteUnsent()
 	}
 	switch {
