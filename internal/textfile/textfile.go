@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -45,6 +46,35 @@ func Read(path string, limit int) ([]byte, error) {
 		return nil, withoutPath(err)
 	}
 	defer f.Close()
+	return readAll(f, limit)
+}
+
+// The errors of [ReadRegular] for what is no ordinary file.
+var (
+	ErrPipe       = errors.New("it is a pipe, not a file")
+	ErrNotRegular = errors.New("it is not a regular file")
+)
+
+// ReadRegular is [Read] for a path that a command may have changed. It never waits,
+// as it would for a pipe that was put in the file's place.
+func ReadRegular(path string, limit int) ([]byte, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, withoutPath(err)
+	}
+	defer f.Close()
+	switch info, err := f.Stat(); {
+	case err != nil:
+		return nil, withoutPath(err)
+	case info.Mode()&fs.ModeNamedPipe != 0:
+		return nil, ErrPipe
+	case !info.Mode().IsRegular():
+		return nil, ErrNotRegular
+	}
+	return readAll(f, limit)
+}
+
+func readAll(f *os.File, limit int) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(f, int64(limit)+1))
 	switch {
 	case err != nil:

@@ -6,14 +6,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"strings"
 	"syscall"
 
 	"github.com/go-git/gcfg/v2/scanner"
 	"github.com/go-git/gcfg/v2/token"
+
+	"github.com/postern/postern/internal/textfile"
 )
 
 // maxFile bounds what is read of a file that an earlier run may have written.
@@ -26,28 +26,16 @@ type entry struct{ key, value string }
 // ReadFile returns the text of one of git's files. One that git could not read
 // either counts as empty, as do a directory and a device such as /dev/null.
 func ReadFile(path string) (string, error) {
-	// Without O_NONBLOCK, a FIFO would stall the start.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) {
-		return "", nil
+	text, err := textfile.ReadRegular(path, maxFile)
+	for _, unreadable := range []error{fs.ErrNotExist, fs.ErrPermission, syscall.ENOTDIR, textfile.ErrNotRegular} {
+		if errors.Is(err, unreadable) {
+			return "", nil
+		}
 	}
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	defer f.Close()
-	switch info, err := f.Stat(); {
-	case err != nil:
-		return "", err
-	case info.Mode()&fs.ModeNamedPipe != 0:
-		return "", fmt.Errorf("%s is a pipe, not a file", path)
-	case !info.Mode().IsRegular():
-		return "", nil
-	}
-	text, err := io.ReadAll(io.LimitReader(f, maxFile+1))
-	if len(text) > maxFile {
-		return "", fmt.Errorf("%s is larger than %d MiB", path, maxFile>>20)
-	}
-	return string(text), err
+	return string(text), nil
 }
 
 // A parser puts gcfg's tokens together. gcfg's own parser refuses files that git

@@ -3,16 +3,15 @@ package kerberos
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/crypto/cryptobyte"
+
+	"github.com/postern/postern/internal/textfile"
 )
 
 // cache is a credential cache, in version 3 or 4 of MIT's file format.
@@ -60,17 +59,12 @@ func loadCache(name string) (cache, error) {
 	return c, nil
 }
 
-// readRegular never waits, as it would for a pipe put in the file's place.
 func readRegular(path string) ([]byte, error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	data, err := textfile.ReadRegular(path, maxFile)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	}
-	return io.ReadAll(io.LimitReader(f, maxFile))
+	return data, nil
 }
 
 // parseCache stops at a broken entry, which another program may still be writing.
