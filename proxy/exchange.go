@@ -87,7 +87,7 @@ func (x *exchange) admit(r *http.Request) error {
 		return err
 	}
 	x.passage = p
-	if err := s.hold(&p.lease, func() { p.lease.cut = x.cut }); err != nil {
+	if err := s.onRevoke(&p.lease, x.cut); err != nil {
 		return err
 	}
 	method := strings.ToUpper(r.Method)

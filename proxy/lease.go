@@ -81,6 +81,18 @@ func (s *Server) hold(l *lease, change func()) error {
 	return nil
 }
 
+// onRevoke sets how to end the traffic of l, which is held already. The policy
+// is not asked again, since SetPolicy has checked l against any new one.
+func (s *Server) onRevoke(l *lease, cut func()) error {
+	s.leases.mu.Lock()
+	defer s.leases.mu.Unlock()
+	if l.revoked != nil {
+		return l.revoked
+	}
+	l.cut = cut
+	return nil
+}
+
 // release ends the watch on l, and returns its *revocation if it has one.
 func (s *Server) release(l *lease) error {
 	s.leases.mu.Lock()

@@ -38,7 +38,7 @@ func (s *Server) tunnel(c *client, r request, refuse func(error), accept func())
 func (s *Server) openTunnel(c *client, p *passage) (relay.Stream, error) {
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
-	if err := s.hold(&p.lease, func() { p.lease.cut = cancel }); err != nil {
+	if err := s.onRevoke(&p.lease, cancel); err != nil {
 		return nil, err
 	}
 	origin, err := s.open(ctx, p)
