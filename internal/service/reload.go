@@ -110,6 +110,8 @@ func (s *Service) changesNeedingRestart(cfg *config.Config) (keys []string) {
 		{"upstream_ca", cfg.UpstreamCA == old.UpstreamCA && bytes.Equal(files.CA, s.files.CA)},
 		{"upstream_timeout", cfg.UpstreamTimeout == old.UpstreamTimeout},
 		{"no_proxy", cfg.NoProxy == old.NoProxy || cfg.NoProxy != nil && old.NoProxy != nil && *cfg.NoProxy == *old.NoProxy},
+		{"ca_cert", cfg.CACert == old.CACert},
+		{"ca_key", cfg.CAKey == old.CAKey},
 		{"log", cfg.Log == old.Log},
 		{"quiet", cfg.Quiet == old.Quiet},
 		{"verbose", cfg.Verbose == old.Verbose},

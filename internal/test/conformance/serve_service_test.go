@@ -83,8 +83,8 @@ func TestServeNamesWhatAReloadCannotChange(t *testing.T) {
 	o, outer := testenv.NewOrigin(t).HTTP(nil), testenv.NewProxy(t, testenv.ProxyConfig{User: "u", Password: "hunter2"})
 	file := writeFile(t, tempPath(t, "config"), "")
 	s := startService(t, "--config", file)
-	writeFile(t, file, fmt.Sprintf("allow: [%s]\nupstream: %s\nverbose: true\n", o.Name, outer.URL))
-	s.signal(unix.SIGHUP, "only a restart applies the change to: upstream, verbose\n")
+	writeFile(t, file, fmt.Sprintf("allow: [%s]\nupstream: %s\nca_cert: ca.pem\nverbose: true\n", o.Name, outer.URL))
+	s.signal(unix.SIGHUP, "only a restart applies the change to: upstream, ca_cert, verbose\n")
 	s.wantReach(t, o, o.Name, proxyDoors...)
 	if seen := outer.Seen(); len(seen) > 0 {
 		t.Errorf("the outer proxy saw %q", seen)
