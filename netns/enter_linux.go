@@ -19,7 +19,7 @@ func Current() (*os.File, error) {
 }
 
 // Enter calls do on a thread in the network namespace ns, to which the sockets that
-// do makes belong for good. It needs CAP_SYS_ADMIN.
+// do makes belong for good. It needs CAP_SYS_ADMIN, over the caller's namespace too.
 func Enter(ns *os.File, do func() error) error {
 	result := make(chan error, 1)
 	go func() {
@@ -31,15 +31,35 @@ func Enter(ns *os.File, do func() error) error {
 			result <- Enter(ns, do)
 			return
 		}
-		// The thread stays locked, so the runtime ends it with this goroutine. It never
-		// has to switch back, which can fail without root.
-		err := netns.Set(netns.NsHandle(ns.Fd()))
-		runtime.KeepAlive(ns)
-		if err != nil {
-			result <- fmt.Errorf("entering the network namespace: %w", err)
-			return
-		}
-		result <- do()
+		result <- visit(ns, do)
 	}()
 	return <-result
+}
+
+// visit unlocks the thread once that is back in its own namespace. A thread that stayed
+// locked would end, and so kill the children that it started with a parent-death signal.
+func visit(ns *os.File, do func() error) error {
+	home, err := Current()
+	if err == nil {
+		defer home.Close()
+		// The way back is tried first, since it can be closed where the way in is open.
+		err = moveThread(home)
+	}
+	if err == nil {
+		err = moveThread(ns)
+	}
+	if err != nil {
+		runtime.UnlockOSThread()
+		return fmt.Errorf("entering the network namespace: %w", err)
+	}
+	err = do()
+	if moveThread(home) == nil {
+		runtime.UnlockOSThread()
+	}
+	return err
+}
+
+func moveThread(to *os.File) error {
+	defer runtime.KeepAlive(to)
+	return netns.Set(netns.NsHandle(to.Fd()))
 }

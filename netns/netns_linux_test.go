@@ -130,6 +130,23 @@ func TestEnter(t *testing.T) {
 	}
 }
 
+// A thread that ended would kill the children that it had started with a parent-death signal.
+func TestEnterEndsNoThread(t *testing.T) {
+	ns := newNamespace(t)
+	var threads []int
+	for range 20 {
+		must(t, Enter(ns, func() error {
+			threads = append(threads, unix.Gettid())
+			return nil
+		}))
+	}
+	for _, thread := range threads {
+		if err := unix.Tgkill(os.Getpid(), thread, 0); err != nil {
+			t.Fatalf("thread %d: %v", thread, err)
+		}
+	}
+}
+
 func TestEnterRefusesAnotherFile(t *testing.T) {
 	file, err := os.Open(os.DevNull)
 	must(t, err)

@@ -188,14 +188,15 @@ func (r *run) drain(status backend.Status) {
 		// Whoever ended it wants it over, though its last denials still count.
 		defer time.AfterFunc(interruptGrace, r.losePatience).Stop()
 	}
-	if n := r.ports.Drain(r.patience); n > 0 && !interrupted {
-		r.journal.Warn(fmt.Sprintf("some of what the command answered on published ports was not delivered: gave up on %d connection(s)", n))
-	}
+	// The proxy comes first, since it counts only the losses that it sees while it drains.
 	if proxy := r.chosen.proxy; proxy != nil {
 		if n := proxy.Drain(r.patience); n > 0 && !interrupted {
 			r.journal.Warn(fmt.Sprintf("some of what the command sent was not delivered: gave up on %d connection(s)", n))
 		}
 		proxy.Close()
+	}
+	if n := r.ports.Drain(r.patience); n > 0 && !interrupted {
+		r.journal.Warn(fmt.Sprintf("some of what the command answered on published ports was not delivered: gave up on %d connection(s)", n))
 	}
 }
 

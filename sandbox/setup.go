@@ -64,7 +64,7 @@ func (r *run) setUp(c *Cmd) (*prepared, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.undo = append(r.undo, r.chosen.proxy.close)
+	r.undo = append(r.undo, r.chosen.wall.Close, r.chosen.proxy.close)
 	return ready, nil
 }
 

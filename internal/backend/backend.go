@@ -76,11 +76,11 @@ type Attempt struct {
 	Failure *step.Failure
 }
 
-// Wall is a place that is ready for one command. Call Start and, if that
-// succeeds, Wait. In between, any goroutine may call the rest.
+// Wall is a place that is ready for one command. Call Start, Wait if that
+// succeeds, and Close in any case. Between the first two, any goroutine may call the rest.
 type Wall interface {
 	Site() Site
-	// Start runs the command. If it fails, nothing is left to clean up.
+	// Start runs the command.
 	Start(ctx context.Context, c Command) error
 	// Signal is told whether this process caught sig, and so perhaps the command too.
 	Signal(sig syscall.Signal, caught bool) error
@@ -90,8 +90,10 @@ type Wall interface {
 	Widen(rules *allowlist.List, unlisted bool) error
 	// Dial connects to a server of the command's, at an address on its loopback.
 	Dial(to netip.AddrPort) (*net.TCPConn, error)
-	// Wait returns when the command has ended and the wall is taken down.
+	// Wait returns when the command has ended, with all that the wall ends.
 	Wait() Status
+	// Close removes what was made on the host, which can take long.
+	Close()
 }
 
 // Site is what the command and the user must be told of a wall.

@@ -86,14 +86,18 @@ func (p *Process) socket(o socketOrder) (file *os.File, err error) {
 	p.asking.Lock()
 	defer p.asking.Unlock()
 	if p.entrance != nil {
+		entered := false
 		err := netns.Enter(p.entrance, func() error {
+			entered = true
 			fd, err := o.open()
 			if err == nil {
 				file = os.NewFile(uintptr(fd), "socket")
 			}
 			return err
 		})
-		return file, err
+		if entered {
+			return file, err
+		}
 	}
 	if p.wire.send(order{Socket: &o}) != nil {
 		return nil, os.ErrProcessDone

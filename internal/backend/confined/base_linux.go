@@ -148,5 +148,7 @@ func (b *Base) Wait() backend.Status {
 func (b *Base) takeDown() {
 	b.Release()
 	b.terminal.Close()
-	b.Files.Close()
 }
+
+// Close implements [backend.Wall].
+func (b *Base) Close() { b.Files.Close() }

@@ -104,3 +104,5 @@ func (w *wall) Widen(*allowlist.List, bool) error { return nil }
 func (w *wall) Dial(to netip.AddrPort) (*net.TCPConn, error) { return backend.DialHost(to) }
 
 func (w *wall) Wait() backend.Status { return backend.StatusOf(<-w.status) }
+
+func (w *wall) Close() {}

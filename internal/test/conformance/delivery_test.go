@@ -30,6 +30,19 @@ func readSlowly(from io.Reader) string {
 	return fmt.Sprint(total+n, err)
 }
 
+// sendAndClose sends text to a slow peer, or what the buffers take of it to one that is stalled.
+func sendAndClose(t *testing.T, conn net.Conn, text string, stalled bool) {
+	t.Helper()
+	defer conn.Close()
+	if stalled {
+		must(t, conn.SetDeadline(time.Now().Add(patience/3)))
+		_, _ = io.WriteString(conn, text)
+		return
+	}
+	must(t, conn.SetDeadline(time.Now().Add(2*patience)))
+	send(t, conn, text)
+}
+
 // together runs subtests at once, whatever -parallel says, since they only wait.
 func together(t *testing.T, tests map[string]func(*testing.T)) {
 	t.Parallel()
@@ -78,8 +91,7 @@ func TestSlowPeerGetsAllThatWasSent(t *testing.T) {
 			if port != 9000 {
 				send(t, conn, request(viaTransparent, "PUT", o.Name, "/")+fmt.Sprintf("Content-Length: %d\r\n\r\n", size))
 			}
-			send(t, conn, payload)
-			conn.Close()
+			sendAndClose(t, conn, payload, warning != "")
 			result := c.in.leave()
 			if warning != "" {
 				wantContains(t, result.Stderr, warning)
@@ -106,8 +118,7 @@ func TestSlowPeerGetsAllThatWasSent(t *testing.T) {
 			}
 			conn, err := l.Accept()
 			must(t, err)
-			send(t, conn, payload)
-			conn.Close()
+			sendAndClose(t, conn, payload, !reads)
 			if !reads {
 				wantContains(t, in.leave().Stderr, "published ports was not delivered")
 				return
@@ -129,12 +140,32 @@ func TestSlowPeerGetsAllThatWasSent(t *testing.T) {
 		}()
 		in := s.enter(t, allow(l.Addr().String())...)
 		conn := in.client(t).mustOpen(t, viaConnect, l.Addr().String())
-		send(t, conn, payload+payload)
-		conn.Close()
+		sendAndClose(t, conn, payload+payload, false)
 		wantClean(t, in.leave(), "")
 		if read := receive(t, got, "the origin"); read != fmt.Sprint(2*size, nil) {
 			t.Errorf("the origin got %s", read)
 		}
+	}
+	// The origin resets after the command has ended, while a published port still has an answer to deliver.
+	lostBesideAnAnswer := func(t *testing.T) {
+		ended := make(chan struct{})
+		o := testenv.NewOrigin(t).TCP(9000, func(conn *net.TCPConn) {
+			<-ended
+			time.Sleep(3 * time.Second)
+			_ = conn.SetLinger(0)
+		})
+		port := newPort()
+		in := s.enter(t, "--publish", port, "--allow", o.Name+":9000")
+		l := in.listen(t, "tcp", "127.0.0.1:"+port)
+		outside, err := net.Dial("tcp", "127.0.0.1:"+port)
+		must(t, err)
+		defer outside.Close()
+		conn, err := l.Accept()
+		must(t, err)
+		sendAndClose(t, conn, payload, true)
+		sendAndClose(t, in.client(t).mustOpen(t, viaConnect, o.Name+":9000"), payload, true)
+		close(ended)
+		wantContains(t, in.leave().Stderr, "what the command sent was not delivered")
 	}
 	stalled := func(port uint16) func(*testing.T) {
 		return func(t *testing.T) {
@@ -145,16 +176,17 @@ func TestSlowPeerGetsAllThatWasSent(t *testing.T) {
 		}
 	}
 	together(t, map[string]func(*testing.T){
-		"tunnel":             upload(direct, 9000, readSlowly, ""),
-		"http":               upload(direct, 80, readSlowly, ""),
-		"inspected":          upload(direct, 443, readSlowly, ""),
-		"tunnel, outer":      upload(outer, 9000, readSlowly, ""),
-		"inspected, outer":   upload(outer, 443, readSlowly, ""),
-		"loopback":           loopback,
-		"published":          answer(true),
-		"tunnel, stalled":    stalled(9000),
-		"http, stalled":      stalled(80),
-		"inspected, stalled": stalled(443),
-		"published, stalled": answer(false),
+		"tunnel":                  upload(direct, 9000, readSlowly, ""),
+		"http":                    upload(direct, 80, readSlowly, ""),
+		"inspected":               upload(direct, 443, readSlowly, ""),
+		"tunnel, outer":           upload(outer, 9000, readSlowly, ""),
+		"inspected, outer":        upload(outer, 443, readSlowly, ""),
+		"loopback":                loopback,
+		"published":               answer(true),
+		"tunnel, stalled":         stalled(9000),
+		"http, stalled":           stalled(80),
+		"inspected, stalled":      stalled(443),
+		"published, stalled":      answer(false),
+		"reset, beside an answer": lostBesideAnAnswer,
 	})
 }
