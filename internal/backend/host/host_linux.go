@@ -26,7 +26,9 @@ func (f *Facts) inspectKernel() {
 	f.Tun = tunState()
 	f.privileged = caps.Effective().Has(unix.CAP_SYS_ADMIN)
 	f.mayTrace = caps.Effective().Has(unix.CAP_SYS_PTRACE)
-	f.unmappable = os.Geteuid() == 0 && !f.privileged && !caps.Effective().Has(unix.CAP_SETFCAP)
+	// An AppArmor profile hides capabilities from the effective set too. Only an engine takes them from the bounding set.
+	bounded, err := unix.PrctlRetInt(unix.PR_CAPBSET_READ, unix.CAP_SETFCAP, 0, 0, 0)
+	f.unmappable = os.Geteuid() == 0 && !f.privileged && err == nil && bounded == 0
 	f.PtraceScope, _ = strconv.Atoi(sysctl("kernel.yama.ptrace_scope"))
 	f.inspectModules()
 	for _, name := range []string{
