@@ -32,6 +32,9 @@ CROSS_TARGETS := linux/arm64 darwin/arm64 darwin/amd64 windows/amd64
 # The race detector needs cgo, and so a C compiler with the C library's headers.
 RACE = $(shell echo 'int main(){}' | $$($(GO) env CC) -include stdlib.h -fsyntax-only -x c - 2>/dev/null && echo -race)
 
+# Many tests only wait, so more of them run at once than there are processors.
+PARALLEL ?= $(shell echo $$((3 * $$(getconf _NPROCESSORS_ONLN))))
+
 .PHONY: build install test test-real test-srt test-packages bumping-squid cross api api-release lint lint-contrib demo stress fuzz bench clean
 
 build:
@@ -42,7 +45,7 @@ install: build
 
 test test-real: SHELL := bash
 test: test-packages bumping-squid
-	@set -o pipefail; CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE) -count=1 -timeout 60m -v ./... | awk -f .ci/skips-and-failures.awk
+	@set -o pipefail; CGO_ENABLED=$(if $(RACE),1,0) $(GO) test $(RACE) -parallel $(PARALLEL) -count=1 -timeout 60m -v ./... | awk -f .ci/skips-and-failures.awk
 
 # The tests that need a large outside program: other kernels under QEMU, Docker,
 # podman and Wine. One package runs at a time, since each can fill a small machine.
